@@ -1,0 +1,22 @@
+# A small but real run for a laptop: a six-layer encoder, short sentences and few steps.
+realfake:
+  encoder: distilbert/distilroberta-base
+  min_words: 6
+  max_words: 16
+  steps: 200
+  batch_size: 16
+  learning_rate: 5.0e-5
+  decode_bonus: 0.1
+  checkpoint_every: 100
+refine:
+  min_words: 6
+  max_words: 10
+  steps: 12
+  batch_size: 6
+  tests_per_sentence: 32
+  learning_rate: 2.0e-5
+  gradient_checkpointing: true
+  boundary_bonus: 0.12
+  decode_bonus: 0.05
+evaluate:
+  max_words: 15

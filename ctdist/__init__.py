@@ -1,0 +1,18 @@
+"""Unsupervised constituency parsing by constituency tests."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ctdist.options import Precision
+    from ctdist.parsing.parser import Parser
+
+
+def load(model: str | Path, precision: Precision = "auto") -> Parser:
+    """The parser in a model's folder, or a run's."""
+    from ctdist.parsing.parser import Parser
+
+    return Parser.load(model, precision)

@@ -1,0 +1,1 @@
+"""Dynamic programs over span scores."""

@@ -1,0 +1,1 @@
+"""Reading, tokenising, sharding and corrupting text."""

@@ -1,0 +1,108 @@
+"""Finding input files, and reading them as numbered lines."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ctdist.errors import InputError
+
+STDIN = "-"
+DATASET = "hf:"
+MANIFEST = "manifest.json"
+MAX_LINE = 10_000_000
+
+Lines = Iterator[tuple[int, str]]
+
+# Corpora ship with these beside their text.
+_NOT_TEXT = re.compile(r"\..*|(readme|licen[cs]e)(\..*)?|.*\.(log|dtd)", re.IGNORECASE)
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+def is_shards(path: Path) -> bool:
+    return (path / MANIFEST).is_file() and (path / "state.json").is_file()
+
+
+def is_stream(source: str) -> bool:
+    """Whether the source can be read only once."""
+    path = Path(source)
+    return source == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def expand(paths: Iterable[str]) -> list[str]:
+    """The sources that the paths name, with each folder's in order of name."""
+    sources = []
+    for name in paths:
+        if name == STDIN or name.startswith(DATASET):
+            sources.append(name)
+        elif not name or not Path(name).exists():
+            raise InputError(f"{name}: no such file or folder")
+        else:
+            sources += map(str, _walk(Path(name)))
+    return sources
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    if not path.is_dir() or is_shards(path):
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if not _NOT_TEXT.fullmatch(child.name):
+            yield from _walk(child)
+
+
+def fingerprint(paths: Iterable[str]) -> str:
+    """A digest of the inputs' content, so that they may move but not change."""
+    digest = hashlib.sha256()
+    for source in expand(paths):
+        path = Path(source)
+        if is_stream(source):
+            raise InputError(f"{source}: a pipe cannot be checked against a rerun; save the text to a file")
+        if source.startswith(DATASET):
+            digest.update(source.encode())
+        else:
+            with (path / MANIFEST if path.is_dir() else path).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+def display(source: str) -> str:
+    return "standard input" if source == STDIN else source
+
+
+def read_lines(source: str, encoding: str = "utf-8") -> Lines:
+    """The lines of a file, gzipped or not, stripped and numbered, without the blank ones."""
+    name, number = display(source), 0
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not a known encoding") from None
+    with ExitStack() as stack:
+        raw: Any = sys.stdin.buffer if source == STDIN else stack.enter_context(Path(source).open("rb"))
+        if raw.peek(2)[:2] == b"\x1f\x8b":
+            raw = gzip.GzipFile(fileobj=raw)
+        # Escaping bad bytes, instead of failing on a whole block, lets the error name its line.
+        text = io.TextIOWrapper(raw, encoding, "surrogateescape")
+        stack.callback(text.detach)
+        try:
+            while line := text.readline(MAX_LINE + 1):
+                number += 1
+                if len(line) > MAX_LINE:
+                    raise InputError(f"{name}:{number}: the line is longer than {MAX_LINE:,} characters")
+                if ("\0" in line or not line.isascii()) and _UNDECODED.search(line):
+                    raise UnicodeError
+                if line := line.lstrip("\ufeff").strip():
+                    yield number, line
+        except UnicodeError:
+            raise InputError(
+                f"{name}:{max(number, 1)}: not {encoding} text; name its encoding with --encoding"
+            ) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(f"{name}:{number + 1}: the gzip file is truncated or damaged") from None

@@ -1,0 +1,65 @@
+"""The judge's view of a sentence: lower case, no quotation marks, no final punctuation."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+PUNCTUATION = frozenset(", ; : -- - . ? ! $ # ' ( ) { }".split())
+OPENING_QUOTES = frozenset("`` ` “ „ ‚ « ‹ ‘".split())
+CLOSING_QUOTES = frozenset("'' ” » › ’".split())
+
+_QUOTES = (OPENING_QUOTES | CLOSING_QUOTES | {'"'}) - {"‘", "’"}
+_ENDINGS = frozenset(". ? ! ... , ; : -- -".split())
+_TRAILING = _ENDINGS | {")", "]", "}"}
+_SPELLINGS = {
+    "-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}",
+    "\\/": "/", "\\*": "*", "‘": "'", "’": "'", "…": "...", "—": "--", "―": "--", "‒": "-", "–": "-",
+}  # fmt: skip
+_RESPELL = re.compile("|".join(map(re.escape, _SPELLINGS)))
+
+
+class Normalized(NamedTuple):
+    words: list[str]
+    positions: list[int]
+    """Where each word stands among the tokens."""
+    end: int
+    """Where the final punctuation starts among the tokens."""
+
+
+@lru_cache(maxsize=1 << 17)
+def _spell(token: str) -> str:
+    if token == "–":
+        return "--"
+    return _RESPELL.sub(lambda match: _SPELLINGS[match[0]], unicodedata.normalize("NFC", token.lower()))
+
+
+def normalize(tokens: Sequence[str]) -> Normalized:
+    spelled = list(map(_spell, tokens))
+    positions = [i for i, word in enumerate(spelled) if word not in _QUOTES]
+    if "'" in spelled:
+        marks = _single_quotes(spelled)
+        positions = [i for i in positions if i not in marks]
+    end, kept = len(tokens), len(positions)
+    for index in reversed(range(kept)):
+        word = spelled[positions[index]]
+        if word not in _TRAILING:
+            break
+        # A closing bracket is final only after a stop, as in "(He left.)".
+        if word in _ENDINGS:
+            end, kept = positions[index], index
+    del positions[kept:]
+    return Normalized([spelled[i] for i in positions], positions, end)
+
+
+def _single_quotes(words: Sequence[str]) -> set[int]:
+    """The apostrophes that are quotation marks: all but plural possessives outside a quotation."""
+    marks, quoting = set(), False
+    for i, word in enumerate(words):
+        if word == "`":
+            quoting = True
+        elif word == "'" and (quoting or i == 0 or not words[i - 1].endswith("s")):
+            marks.add(i)
+            quoting = not quoting
+    return marks

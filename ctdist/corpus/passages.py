@@ -1,0 +1,49 @@
+"""What readers yield, and how it becomes tokenised sentences."""
+
+from typing import NamedTuple
+
+import sentencex
+
+from ctdist.corpus.tokens import MAX_TOKENS, tokenize
+from ctdist.errors import InputError
+
+
+class Sentence(NamedTuple):
+    tokens: list[str]
+    text: str = ""
+    """The sentence as typed, if it was not tokenised already."""
+    where: str = ""
+
+
+def checked(sentence: Sentence) -> Sentence:
+    """The sentence, if a tree can be made of it."""
+    count = len(sentence.tokens)
+    if count > MAX_TOKENS:
+        raise InputError(
+            f"{sentence.where}: {count:,} tokens, and a sentence may have {MAX_TOKENS:,}; --prose splits running text"
+        )
+    if not count:
+        raise InputError(f"{sentence.where}: has no words")
+    if len(" ".join(sentence.tokens).split()) != count:
+        raise InputError(f"{sentence.where}: a token is empty or holds white space")
+    return sentence
+
+
+class Passage(NamedTuple):
+    source: str
+    line: int
+    content: str | list[str]
+    """Raw text, or the tokens of one sentence."""
+    prose: bool = False
+    """Whether the format itself says that this is a paragraph."""
+
+    def sentences(self, prose: bool) -> list[Sentence]:
+        where = f"{self.source}:{self.line}"
+        if isinstance(self.content, list):
+            return [Sentence(self.content, "", where)]
+        texts = _split(self.content) if prose or self.prose else [self.content]
+        return [Sentence(tokens, text, where) for text in texts if (tokens := tokenize(text))]
+
+
+def _split(paragraph: str) -> list[str]:
+    return sentencex.segment("en", paragraph)

@@ -1,0 +1,10 @@
+"""The error that commands report as one line, without a traceback."""
+
+
+class InputError(ValueError):
+    """A fault in a file, folder or option that the user gave."""
+
+
+def reason(error: BaseException) -> str:
+    """The first line of a library's message, to quote inside ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,1 @@
+"""The grammaticality classifier and its fast scoring path."""

@@ -1,0 +1,38 @@
+"""The judge: a Hugging Face sequence classifier whose label 1 means grammatical."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ctdist.judge import packed
+from ctdist.judge.batch import Batch
+from ctdist.judge.vocabulary import Vocabulary
+
+
+class Judge(nn.Module):
+    def __init__(self, classifier: Any, tokenizer: Any, linear: packed.Linear = packed.live_linear) -> None:
+        super().__init__()
+        self.classifier, self.tokenizer = classifier, tokenizer
+        config = classifier.config
+        self.packed = packed.PackedForward(classifier, linear) if packed.supports(config) else None
+        self.checkpointing = False
+        positions = getattr(config, "max_position_embeddings", 0) - packed.first_position(classifier)
+        self.vocabulary = Vocabulary(
+            tokenizer, min(tokenizer.model_max_length, positions if positions > 0 else 512)
+        )
+
+    def enable_checkpointing(self) -> None:
+        """Recompute each layer in the backward pass, and so keep far fewer activations."""
+        self.checkpointing = True
+        if not self.packed and self.classifier.supports_gradient_checkpointing:
+            self.classifier.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The log odds [sequences] that each sequence is grammatical."""
+        if self.packed:
+            logits = self.packed(batch, self.checkpointing and self.training)
+        else:
+            ids = batch.pad(batch.ids, self.tokenizer.pad_token_id or 0)
+            logits = self.classifier(input_ids=ids, attention_mask=batch.mask.long()).logits
+        logits = logits.float()
+        return logits[:, 1] - logits[:, 0]

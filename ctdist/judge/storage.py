@@ -1,0 +1,106 @@
+"""Loading and exporting judges. Weights come from safetensors alone, and no remote code runs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from ctdist.corpus import files
+from ctdist.errors import InputError, reason
+from ctdist.folders import check_version, whole
+from ctdist.judge.model import Judge
+
+FORMAT_VERSION = 1
+SETTINGS = "ctdist.json"
+
+_LABELS = {0: "ungrammatical", 1: "grammatical"}
+
+
+def find_model(name: str | Path) -> Path:
+    """The model folder at `name`, which may also be a run's folder."""
+    for folder in (Path(name), Path(name) / "model"):
+        if (folder / "config.json").is_file():
+            return folder
+    fault = "holds no finished model (no config.json)" if Path(name).exists() else "no such folder"
+    raise InputError(f"{name}: {fault}")
+
+
+def encoder_source(name: str) -> str:
+    """A folder if `name` is meant as one, and otherwise a name on the Hugging Face Hub."""
+    is_path = Path(name).exists() or Path(name).is_absolute() or name.startswith(".")
+    return str(find_model(name)) if is_path else name
+
+
+def fingerprint(source: str | Path) -> str:
+    if not Path(source).is_dir():
+        return str(source)
+    wanted = {".json", ".safetensors", ".txt", ".model"}
+    return files.fingerprint(str(path) for path in sorted(Path(source).iterdir()) if path.suffix in wanted)
+
+
+def _load(source: str | Path, **overrides: Any) -> tuple[Judge, list[str]]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        classifier, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+            source,
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **overrides,
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except Exception as error:  # transformers passes on whatever its readers raise
+        damaged = type(error).__name__ == "SafetensorError"
+        where = ", ".join(map(str, Path(source).glob("*.safetensors"))) if damaged else ""
+        raise InputError(f"{where or source}: cannot load the model: {reason(error)}") from None
+    # Without its files, a tokenizer loads with special tokens alone.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError(f"{source}: the tokenizer's files are missing")
+    if not all(weight.sum().isfinite() for weight in classifier.parameters()):
+        raise InputError(f"{source}: the weights in model.safetensors are damaged: some are not finite")
+    return Judge(classifier, tokenizer), sorted(report["missing_keys"])
+
+
+def load_encoder(source: str) -> Judge:
+    """A pretrained encoder under a two-way head, which is new unless it has one."""
+    labels = {"id2label": _LABELS, "label2id": {label: index for index, label in _LABELS.items()}}
+    judge, missing = _load(source, ignore_mismatched_sizes=True, **labels)
+    inner = f"{judge.classifier.base_model_prefix}."
+    if lost := [key for key in missing if key.startswith(inner) and "pooler" not in key]:
+        raise InputError(f"{source}: the weights lack {lost[0]}")
+    return judge
+
+
+def load_judge(folder: Path) -> Judge:
+    judge, missing = _load(folder)
+    if missing:
+        raise InputError(f"{folder}: not a trained judge: the weights lack {missing[0]}")
+    if judge.classifier.config.num_labels != 2:
+        raise InputError(f"{folder}: a judge has 2 labels, not {judge.classifier.config.num_labels}")
+    return judge
+
+
+def load_bonus(folder: Path) -> float:
+    """The boundary bonus saved with a judge. A classifier from elsewhere has none."""
+    path = folder / SETTINGS
+    if not path.exists():
+        return 0.0
+    try:
+        saved = json.loads(path.read_bytes())
+        version, bonus = saved["format_version"], float(saved.get("boundary_bonus", 0))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: damaged settings: {reason(error)}") from None
+    check_version(path, version, FORMAT_VERSION)
+    return bonus
+
+
+def export(judge: Judge, target: Path, bonus: float) -> None:
+    with whole(target) as folder:
+        judge.classifier.save_pretrained(folder)
+        judge.tokenizer.save_pretrained(folder)
+        saved = {"format_version": FORMAT_VERSION, "kind": "judge", "boundary_bonus": bonus}
+        (folder / SETTINGS).write_text(json.dumps(saved, indent=2) + "\n")

@@ -1,0 +1,169 @@
+"""Every command's settings. The command line, the recipes and a run's config.yaml all come from these."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ctdist.errors import InputError
+
+Precision = Literal["auto", "fp32", "bf16"]
+Format = Literal["auto", "text", "gigaword", "doc", "treebank", "jsonl", "parquet"]
+Baseline = Literal["right", "left", "balanced", "oracle"]
+
+SAMPLE_TEXT = str(Path(__file__).parent / "sample" / "text")
+SAMPLE_TREES = str(Path(__file__).parent / "sample" / "trees.mrg")
+
+
+def option(default: Any, text: str, *, least: float | None = None, free: bool = False) -> Any:
+    """A documented setting. One that is `free` does not define a run, and may change on resuming it."""
+    metadata = {"help": text, "least": least, "free": free}
+    if isinstance(default, list):
+        return field(default_factory=list, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(kw_only=True)
+class Options:
+    def __post_init__(self) -> None:
+        for name, spec in self.__dataclass_fields__.items():
+            value, least = getattr(self, name), spec.metadata.get("least")
+            if None not in (value, least) and not least <= value < float("inf"):
+                raise InputError(f"{flag(name)} must be at least {least}, not {value}")
+
+
+@dataclass(kw_only=True)
+class InputOptions(Options):
+    format: Format = option("auto", "the inputs' format; auto goes by content")
+    tokenized: bool = option(False, "text has a sentence a line, and spaces between its tokens")
+    encoding: str = option("utf-8", "the encoding of text files")
+    column: str | None = option(
+        None, "the field to read from records (default: text, sentence, words or tokens)"
+    )
+
+
+@dataclass(kw_only=True)
+class CorpusOptions(InputOptions):
+    min_words: int = option(1, "drop shorter sentences", least=1)
+    max_words: int = option(5_000, "drop longer sentences", least=1)
+    limit: int | None = option(None, "keep only the first so many sentences", least=1)
+    workers: int | None = option(None, "processes that prepare text (default: by cores)", least=0, free=True)
+
+
+@dataclass(kw_only=True)
+class ShardOptions(CorpusOptions):
+    """Split and tokenise text into Arrow shards."""
+
+    paths: list[str] = option([], "files, folders, or hf:NAME[:CONFIG[:SPLIT]]", free=True)
+    out: str = option("", "the folder to write", free=True)
+
+
+@dataclass(kw_only=True)
+class TrainingOptions(CorpusOptions):
+    out: str = option("", "the run's folder", free=True)
+    steps: int | None = option(None, "updates (default: one pass over the sentences)", least=1)
+    batch_size: int = option(32, "sentences in an update, over all ranks", least=1)
+    learning_rate: float = option(3e-5, "Adam's rate after the warm-up", least=0)
+    warmup: float = option(0.1, "the share of steps over which the rate rises", least=0)
+    seed: int = option(0, "decides the order of data and every random choice", least=0)
+    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
+    decode_bonus: float = option(0.0, "the boundary bonus that the exported model parses with", least=0)
+    checkpoint_every: int = option(1_000, "steps between checkpoints", least=1, free=True)
+    micro_batch_tokens: int | None = option(
+        None, "tokens in one backward pass; fewer need less memory (default: by device)", least=1, free=True
+    )
+
+
+@dataclass(kw_only=True)
+class RealFakeOptions(TrainingOptions):
+    """Train a judge to tell real sentences from corrupted ones."""
+
+    corpus: list[str] = option([], "text, folders or shards (default: the bundled sample)", free=True)
+    encoder: str = option("FacebookAI/roberta-base", "a Hugging Face encoder's name or folder", free=True)
+    out: str = option("runs/realfake", "the run's folder", free=True)
+    min_words: int = option(8, "drop shorter sentences", least=2)
+    max_words: int = option(40, "drop longer sentences", least=2)
+
+
+@dataclass(kw_only=True)
+class RefineOptions(TrainingOptions):
+    """Refine a judge on its own trees."""
+
+    model: str | None = option(
+        None, "the judge to start from (default: runs/realfake, trained if absent)", free=True
+    )
+    sentences: list[str] = option([], "text, treebanks or shards (default: the bundled sample)", free=True)
+    out: str = option("runs/refine", "the run's folder", free=True)
+    min_words: int = option(3, "drop shorter sentences", least=3)
+    max_words: int = option(40, "drop longer sentences", least=3)
+    tests_per_sentence: int = option(16, "tests that take gradient in each sentence", least=1)
+    boundary_bonus: float = option(0.12, "the boundary bonus for the trees that are learnt from", least=0)
+    exact: bool = option(False, "score every test, as this version always does")
+    gradient_checkpointing: bool = option(True, "recompute activations to save memory", free=True)
+    checkpoint_every: int = option(10, "steps between checkpoints", least=1, free=True)
+
+
+@dataclass(kw_only=True)
+class ParseOptions(InputOptions):
+    """Print a bracketed tree for each sentence."""
+
+    paths: list[str] = option(
+        [], "text with a sentence a line, treebanks or shards (default: standard input)"
+    )
+    model: str = option("", "a judge's folder, or a run's")
+    prose: bool = option(False, "split lines of running prose into sentences")
+    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
+    exact: bool = option(False, "score every test, as this version always does")
+    boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
+    chart_words: int = option(60, "parse longer sentences in pieces", least=2)
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(Options):
+    """Score trees, or a baseline, against a treebank."""
+
+    gold: list[str] = option([], "treebank files or folders")
+    pred: str | None = option(None, "the predicted trees; - is standard input")
+    baseline: Baseline | None = option(None, "score this baseline instead")
+    max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
+    json: bool = option(False, "print JSON instead of a table")
+    encoding: str = option("utf-8", "the encoding of the files")
+
+
+@dataclass(kw_only=True)
+class ScoringOptions(Options):
+    max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
+    chart_words: int = option(60, "parse longer sentences in pieces", least=2)
+
+
+@dataclass(kw_only=True)
+class RunOptions(InputOptions):
+    """Train, refine and score a parser by a recipe, skipping finished stages."""
+
+    corpus: list[str] = option([], "text for real/fake training (default: the bundled sample)", free=True)
+    sentences: list[str] = option([], "text to refine on (default: the corpus)", free=True)
+    gold: list[str] = option(
+        [], "trees to score against (default: the bundled, model-labelled ones)", free=True
+    )
+    out: str = option("", "the run's folder", free=True)
+    seed: int = option(0, "decides the order of data and every random choice", least=0)
+    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
+    realfake: RealFakeOptions = field(default_factory=RealFakeOptions)
+    refine: RefineOptions = field(default_factory=RefineOptions)
+    evaluate: ScoringOptions = field(default_factory=ScoringOptions)
+
+
+def settings(options: Options, *, defining: bool = False) -> dict[str, Any]:
+    """The options as plain data: all of them, or those that define a run."""
+    values = {
+        name: getattr(options, name)
+        for name, spec in options.__dataclass_fields__.items()
+        if not (defining and spec.metadata.get("free"))
+    }
+    return {
+        name: settings(value, defining=defining) if isinstance(value, Options) else value
+        for name, value in values.items()
+    }

@@ -1,0 +1,1 @@
+"""From constituency tests to trees."""

@@ -1,0 +1,106 @@
+"""A run's folder: claimed by one job at a time, and only for the run that it already holds."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+from accelerate import Accelerator
+
+from ctdist.corpus import files
+from ctdist.corpus.sharding import refuse_nesting, shard
+from ctdist.corpus.shards import Shards
+from ctdist.errors import InputError
+from ctdist.folders import PARTIAL, check_version, remove, write_text
+from ctdist.options import CorpusOptions, Options, settings
+
+FORMAT_VERSION = 1
+CONFIG = "config.yaml"
+_LOCK = ".lock"
+
+
+@contextmanager
+def claim(
+    out: Path,
+    command: str,
+    options: Options,
+    inputs: Mapping[str, list[str]],
+    model: str,
+    accelerator: Accelerator,
+) -> Iterator[None]:
+    """Holds `out` for the run that these options, inputs and starting model's fingerprint define."""
+    if not accelerator.is_main_process:
+        accelerator.wait_for_everyone()
+        yield
+        return
+    for paths in inputs.values():
+        refuse_nesting(paths, out)
+    fingerprints = {name: files.fingerprint(paths) for name, paths in inputs.items()} | {"model": model}
+    header = {"format_version": FORMAT_VERSION, "command": command, "fingerprints": fingerprints}
+    existed = out.exists()
+    if existed and not (out / CONFIG).exists() and (out.is_file() or _contents(out)):
+        raise InputError(f"{out}: already holds something that is not a run; choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    # The system drops this lock when its holder dies, so a killed job never blocks the next.
+    lock = filelock.FileLock(out / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{out}: another job is using this run") from None
+    new = not (out / CONFIG).exists()
+    try:
+        if new:
+            write_text(out / CONFIG, yaml.safe_dump(header | settings(options), sort_keys=False))
+        else:
+            _compare(out, header | settings(options, defining=True))
+            for leftover in list(out.glob(f"**/{PARTIAL}*")):
+                remove(leftover)
+        accelerator.wait_for_everyone()
+        yield
+    except (InputError, OSError):
+        # A run that failed before its first step must not block the corrected command.
+        if new and not any(path.stat().st_size for path in out.glob("**/metrics.jsonl")):
+            for path in _contents(out) if existed else [out]:
+                remove(path)
+        raise
+    finally:
+        lock.release()
+
+
+def _contents(out: Path) -> list[Path]:
+    return [path for path in out.iterdir() if path.name != _LOCK and not path.name.startswith(PARTIAL)]
+
+
+def _compare(out: Path, wanted: dict[str, Any]) -> None:
+    try:
+        held = yaml.safe_load((out / CONFIG).read_bytes())
+    except yaml.YAMLError:
+        held = None
+    if not isinstance(held, dict) or "command" not in held:
+        raise InputError(f"{out / CONFIG}: not a run's settings; choose another --out")
+    check_version(out / CONFIG, held.get("format_version"), FORMAT_VERSION)
+    if changes := list(_differences(held, wanted)):
+        shown = changes[:1] if held["command"] != wanted["command"] else changes
+        raise InputError(f"{out}: holds a different run ({'; '.join(shown)}); choose another --out")
+
+
+def _differences(held: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in wanted.items():
+        if isinstance(value, dict):
+            yield from _differences(held.get(key) or {}, value, f"{prefix}{key}.")
+        elif held.get(key) != value and prefix == "fingerprints.":
+            yield f"other {key} data" if key != "model" else "another starting model"
+        elif held.get(key) != value:
+            yield f"{prefix}{key} was {held.get(key)}, not {value}"
+
+
+def shards_of(paths: list[str], folder: Path, options: CorpusOptions, accelerator: Accelerator) -> Shards:
+    """Shards are read where they lie. Anything else is sharded into `folder`, once."""
+    if len(paths) == 1 and files.is_shards(Path(paths[0])):
+        return Shards(Path(paths[0]))
+    if accelerator.is_main_process and not files.is_shards(folder):
+        shard(paths, folder, options)
+    accelerator.wait_for_everyone()
+    return Shards(folder)

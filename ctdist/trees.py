@@ -1,0 +1,132 @@
+"""The one tree type, and its bracket notation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, compress
+from typing import TYPE_CHECKING, NamedTuple
+
+from ctdist.errors import InputError
+
+if TYPE_CHECKING:
+    import nltk
+
+Span = tuple[int, int]
+
+PHRASE, WORD = "X", "T"
+MAX_DEPTH = 10_000
+
+# A tagged word is matched whole, which halves the work on a treebank.
+_ITEM = re.compile(r"\(([^\s()]+)\s+([^\s()]+)\s*\)|([()])|([^\s()]+)")
+
+
+class Node(NamedTuple):
+    label: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Tagged words and the phrases over them, parents before children.
+
+    `(S (NP (DT the) (NN cat)) (VB sat))` has the nodes `("S", 0, 3)` and `("NP", 0, 2)`.
+    Being flat, a tree of any depth needs no recursion.
+    """
+
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+    nodes: tuple[Node, ...]
+
+    @classmethod
+    def from_spans(cls, words: Sequence[str], spans: Iterable[Span]) -> Tree:
+        """An unlabelled tree from spans that do not cross. The root is implied."""
+        ordered = sorted({(0, len(words)), *spans}, key=lambda span: (span[0], -span[1]))
+        nodes = tuple(Node(PHRASE, start, end) for start, end in ordered)
+        return cls(tuple(words), (WORD,) * len(words), nodes)
+
+    def keep(self, wanted: Sequence[bool]) -> Tree:
+        """This tree without the unwanted words, and without phrases left empty."""
+        before = [0, *accumulate(wanted)]
+        nodes = tuple(
+            Node(label, before[start], before[end])
+            for label, start, end in self.nodes
+            if before[start] < before[end]
+        )
+        return Tree(tuple(compress(self.words, wanted)), tuple(compress(self.tags, wanted)), nodes)
+
+    def without_traces(self) -> Tree:
+        if "-NONE-" not in self.tags:
+            return self
+        return self.keep([tag != "-NONE-" for tag in self.tags])
+
+    def to_nltk(self) -> nltk.Tree:
+        import nltk
+
+        return nltk.Tree.fromstring(str(self))
+
+    def __str__(self) -> str:
+        items = [f"({tag} {_escape(word)})" for tag, word in zip(self.tags, self.words, strict=True)]
+        for label, start, end in reversed(self.nodes):
+            items[start] = f"({label} {items[start]}"
+            items[end - 1] += ")"
+        return " ".join(items)
+
+
+def _escape(word: str) -> str:
+    word = word.replace("(", "-LRB-").replace(")", "-RRB-")
+    # nltk would read a backslash as escaping the closing bracket.
+    return word + " " if word.endswith("\\") else word
+
+
+def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[tuple[int, Tree]]:
+    """Each tree in the numbered lines, with the line that it starts on. Layout is free."""
+    words: list[str] = []
+    tags: list[str] = []
+    labels: list[str] = []
+    starts: list[int] = []
+    ends: list[int] = []
+    unclosed: list[int] = []
+    first_line, wants_label = 0, False
+    for number, line in lines:
+        for tag, word, bracket, atom in _ITEM.findall(line):
+            if not unclosed:
+                if atom or bracket == ")":
+                    fault = (
+                        f"{atom[:40]!r} is outside any tree" if atom else "unbalanced brackets: an extra ')'"
+                    )
+                    raise InputError(f"{name}:{number}: {fault}")
+                first_line = number
+            if word:
+                words.append(word)
+                tags.append(tag)
+            elif bracket == "(":
+                if len(unclosed) == MAX_DEPTH:
+                    raise InputError(f"{name}:{number}: brackets nest deeper than {MAX_DEPTH:,}")
+                unclosed.append(len(labels))
+                labels.append("")
+                starts.append(len(words))
+                ends.append(0)
+            elif bracket:
+                node = unclosed.pop()
+                ends[node] = len(words)
+                if starts[node] == len(words):
+                    raise InputError(f"{name}:{number}: a bracket holds no word")
+                if node == len(labels) - 1 and starts[node] == len(words) - 1 and not tags[-1]:
+                    # A tag and its word, wrapped over two lines.
+                    tags[-1] = labels.pop()
+                    del starts[-1], ends[-1]
+            elif wants_label:
+                labels[-1] = atom
+            else:
+                words.append(atom)
+                tags.append("")
+            wants_label = bracket == "("
+            if not unclosed:
+                nodes = tuple(map(Node, labels, starts, ends))
+                yield first_line, Tree(tuple(words), tuple(tag or WORD for tag in tags), nodes)
+                words, tags, labels, starts, ends = [], [], [], [], []
+    if unclosed:
+        raise InputError(f"{name}:{first_line}: unbalanced brackets: this tree is never closed")
