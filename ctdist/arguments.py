@@ -77,7 +77,7 @@ def read_recipe(name: str) -> dict[str, Any]:
         raise InputError(
             f"{path}:{mark.line + 1 if mark else 1}: not YAML: {getattr(error, 'problem', '')}"
         ) from None
-    if not isinstance(recipe, dict):
+    if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path}:1: a recipe maps settings to values")
     entries = []
     for key, node in root.value:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tqdm.contrib.logging import logging_redirect_tqdm
+from tqdm import tqdm
 
 import ctdist
 from ctdist import options
@@ -21,6 +21,11 @@ COMMANDS: dict[str, tuple[type[options.Options], str]] = {
     "parse": (options.ParseOptions, "ctdist.parsing.command"),
     "evaluate": (options.EvaluateOptions, "ctdist.evaluation.command"),
 }
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -44,10 +49,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger(ctdist.__name__)
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    log.propagate = False
+    log.handlers, log.propagate = [_AboveBars()], False
     try:
-        with logging_redirect_tqdm([log]):
-            _dispatch(sys.argv[1:] if arguments is None else arguments)
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain again when it flushes at exit.

@@ -22,7 +22,7 @@ def sample_lines():
 
 
 def tiny_model(folder, kind="roberta", dropout=0.0, layers=2):
-    """A random classifier with a real byte-level tokenizer, with weights large enough to tell inputs apart."""
+    """A random classifier with a real tokenizer, and weights large enough to tell inputs apart."""
     trainer = ByteLevelBPETokenizer()
     lines = [line.lower() for line in sample_lines()]
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]

@@ -54,12 +54,14 @@ def normalize(tokens: Sequence[str]) -> Normalized:
 
 
 def _single_quotes(words: Sequence[str]) -> set[int]:
-    """The apostrophes that are quotation marks: all but plural possessives outside a quotation."""
+    """The apostrophes that are quotation marks, and not plural possessives."""
+    candidates = [i for i, word in enumerate(words) if word in ("'", "`")]
+    possessive = [i > 0 and words[i] == "'" and words[i - 1].endswith("s") for i in candidates]
     marks, quoting = set(), False
-    for i, word in enumerate(words):
-        if word == "`":
-            quoting = True
-        elif word == "'" and (quoting or i == 0 or not words[i - 1].endswith("s")):
+    for k, i in enumerate(candidates):
+        # In "was 'odd' today", the second mark has no other partner.
+        needed = (len(candidates) - k) % 2 == 0 and not possessive[k + 1] and words[candidates[k + 1]] == "'"
+        if quoting or needed or not possessive[k]:
             marks.add(i)
-            quoting = not quoting
+            quoting = words[i] == "`" or not quoting
     return marks

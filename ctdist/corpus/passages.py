@@ -20,7 +20,7 @@ def checked(sentence: Sentence) -> Sentence:
     count = len(sentence.tokens)
     if count > MAX_TOKENS:
         raise InputError(
-            f"{sentence.where}: {count:,} tokens, and a sentence may have {MAX_TOKENS:,}; --prose splits running text"
+            f"{sentence.where}: {count:,} tokens, over the limit of {MAX_TOKENS:,}; --prose splits text"
         )
     if not count:
         raise InputError(f"{sentence.where}: has no words")

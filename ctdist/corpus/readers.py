@@ -17,9 +17,7 @@ _SIGNS: dict[Format, re.Pattern[str]] = {
     "doc": re.compile(r"<doc>(\n|$)"),
     "jsonl": re.compile(r'\{\s*"[^"]*"\s*:'),
     # Prose may open with "(AP)" or "(AP Photo)", but not with a label inside a label.
-    "treebank": re.compile(
-        rf"(\({_LABEL} [^\s()]+\)\n)*\(\s*({_LABEL}\s+([^\s()]+[ ]+)*|{_LABEL})?\(\s*(\(\s*)*{_LABEL}(\s+[^\s)]|\()"
-    ),
+    "treebank": re.compile(rf"\(\s*({_LABEL}\s*|(X|NT|S) [^()]+)?(\(\s*)+{_LABEL}(\s+[^\s)]|\()"),
 }
 
 
@@ -37,6 +35,12 @@ def _is_parquet(source: str) -> bool:
         return False
     with Path(source).open("rb") as file:
         return file.read(5) == b"PAR1\x15"
+
+
+def _treebank_words(lines: files.Lines, name: str) -> Iterator[Passage]:
+    """The brackets end here, so no later stage can see them."""
+    for line, tree in read_trees(lines, name):
+        yield Passage(name, line, list(tree.without_traces().words))
 
 
 def _read(source: str, options: InputOptions, skipped: Counter[str]) -> Iterable[Passage]:
@@ -60,11 +64,7 @@ def _read(source: str, options: InputOptions, skipped: Counter[str]) -> Iterable
         case "jsonl":
             return records.passages(records.read_jsonl(lines, name), name, options.column, skipped)
         case "treebank":
-            # The brackets end here: no later stage can see them.
-            return (
-                Passage(name, line, list(tree.without_traces().words))
-                for line, tree in read_trees(lines, name)
-            )
+            return _treebank_words(lines, name)
     return (Passage(name, number, line) for number, line in lines)
 
 

@@ -34,7 +34,7 @@ def write_shards(folder: Path, batches: Iterable[pa.RecordBatch], fingerprint: s
                 if count >= SHARD_SENTENCES:
                     break
         shards.append({"file": name, "sentences": count})
-    state = {
+    state: dict[str, Any] = {
         "_data_files": [{"filename": shard["file"]} for shard in shards],
         "_fingerprint": fingerprint,
         "_format_columns": None,

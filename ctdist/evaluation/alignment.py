@@ -1,7 +1,7 @@
 """Pairing predicted trees with gold ones, by position."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, product
 
 from ctdist.errors import InputError
 from ctdist.evaluation.protocol import Gold, Located
@@ -14,27 +14,32 @@ def align(
     predicted: Sequence[Located], gold: Sequence[Gold], max_words: int | None
 ) -> list[tuple[Gold, Tree]]:
     """Predictions may cover all the gold, or leave out the sentences that are too long or too short."""
-    subsets = [
-        [sentence for sentence in gold if shortest <= sentence.length <= (longest or sentence.length)]
-        for longest in (None, max_words)
-        for shortest in (0, 1, 2)
-    ]
-    attempts = [subset for subset in subsets if len(subset) == len(predicted)] or [gold]
-    covered = attempts[0]
-    totals = (
-        "" if len(covered) == len(predicted) else f" ({len(predicted):,} predicted trees, {len(gold):,} gold)"
-    )
-    for (tree, where), sentence in zip(predicted, covered, strict=False):
+    faults = []
+    for longest, shortest in product(dict.fromkeys([None, max_words]), (0, 1, 2)):
+        covered = [
+            sentence for sentence in gold if shortest <= sentence.length <= (longest or sentence.length)
+        ]
+        if not (fault := _first_fault(predicted, covered)):
+            return [(sentence, tree) for (tree, _), sentence in zip(predicted, covered, strict=True)]
+        faults.append(fault)
+    # The reading that gets furthest is the one that the user meant.
+    _, message = max(faults, key=lambda fault: fault[0])
+    totals = f" ({len(predicted):,} predicted trees, {len(gold):,} gold)"
+    raise InputError(message + (totals if len(predicted) != len(gold) else ""))
+
+
+def _first_fault(predicted: Sequence[Located], gold: Sequence[Gold]) -> tuple[int, str] | None:
+    for index, ((tree, where), sentence) in enumerate(zip(predicted, gold, strict=False)):
         if fault := _mismatch(tree, sentence):
-            raise InputError(f"{where}: does not align with the gold at {sentence.where}: {fault}{totals}")
-    if len(predicted) > len(covered):
-        raise InputError(f"{predicted[len(covered)].where}: this tree has no gold to align with{totals}")
-    if len(predicted) < len(covered):
-        missing = covered[len(predicted)].where
-        raise InputError(
-            f"{predicted[-1].where}: the predictions end here, before the gold at {missing}{totals}"
-        )
-    return [(sentence, tree) for (tree, _), sentence in zip(predicted, covered, strict=True)]
+            return index, f"{where}: does not align with the gold at {sentence.where}: {fault}"
+    if len(predicted) > len(gold):
+        return len(gold), f"{predicted[len(gold)].where}: this tree has no gold to align with"
+    if len(predicted) < len(gold):
+        missing = gold[len(predicted)].where
+        return len(
+            predicted
+        ), f"{predicted[-1].where}: the predictions end here, before the gold at {missing}"
+    return None
 
 
 def _mismatch(tree: Tree, gold: Gold) -> str:
@@ -44,7 +49,7 @@ def _mismatch(tree: Tree, gold: Gold) -> str:
     if len(words) not in (len(tokens), gold.length):
         return f"it has {len(words)} tokens, against {len(tokens)}, or {gold.length} without punctuation"
     ours = words if len(words) == gold.length else compress(words, gold.counted)
-    # Other parsers respell some words, or all as one placeholder; most being different means another sentence.
+    # Other parsers respell a few words, or hide them all. If most differ, this is another sentence.
     pairs = [
         (word, token)
         for word, token in zip(ours, compress(tokens, gold.counted), strict=True)

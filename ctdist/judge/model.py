@@ -25,7 +25,7 @@ class Judge(nn.Module):
         """Recompute each layer in the backward pass, and so keep far fewer activations."""
         self.checkpointing = True
         if not self.packed and self.classifier.supports_gradient_checkpointing:
-            self.classifier.gradient_checkpointing_enable({"use_reentrant": False})
+            self.classifier.activation_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, batch: Batch) -> Tensor:
         """The log odds [sequences] that each sequence is grammatical."""

@@ -1,0 +1,75 @@
+from itertools import groupby
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from conftest import tiny_model
+
+from ctdist import hardware
+from ctdist.judge.scorer import Scorer
+from ctdist.judge.storage import load_judge
+from ctdist.parsing import constituency
+from ctdist.parsing.chart import Chart, decode, score_charts
+from ctdist.parsing.span_loss import SpanLoss, sample_spans
+
+CPU = torch.device("cpu")
+WORDS = "by noon , the market had fallen".split()
+
+
+def naive_loss(judge, tree, sampled):
+    """Every test through plain transformers, with the unsampled judgments held constant."""
+    plan = constituency.plan(WORDS)
+    inputs = judge.tokenizer(
+        [" ".join(t) for t in constituency.build(WORDS, plan)], padding=True, return_tensors="pt"
+    )
+    judgments = judge.classifier(**inputs).logits.softmax(-1)[:, 1]
+    losses = []
+    for span, group in groupby(range(len(plan)), key=lambda i: tuple(plan[i, :2])):
+        tests = list(group)
+        if sampled.intersection(tests):
+            score = sum(judgments[i] if i in sampled else judgments[i].detach() for i in tests) / len(tests)
+            losses.append(-score.log() if span in tree else -(1 - score).log())
+    return sum(losses) / len(losses)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "electra"])
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("count", [16, 1000])
+def test_the_gradient_matches_the_naive_formula(tmp_path, kind, checkpointing, count):
+    judge = load_judge(tiny_model(tmp_path, kind)).train()
+    (chart,) = score_charts(Scorer(judge, hardware.choose("fp32", CPU)), [WORDS])
+    (tree,) = decode([chart], 0.0)
+    sampled = set(Random(1).sample(range(len(chart.tests)), min(count, len(chart.tests))))
+    expected = naive_loss(judge, tree, sampled)
+    gradient = torch.autograd.grad(expected, list(judge.parameters()))
+
+    if checkpointing:
+        judge.enable_checkpointing()
+    spans = sample_spans(chart, tree, count, Random(1), judge.vocabulary)
+    found = sum(SpanLoss(part, 1 / len(spans))(judge, CPU) for part in (spans[:3], spans[3:]))
+    found.backward()
+    assert sum(len(span.sequences) for span in spans) == len(sampled)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        tuple(weight.grad for weight in judge.parameters()), gradient, atol=1e-6, rtol=1e-4
+    )
+
+
+def test_checkpointing_keeps_fewer_activations_and_the_same_dropout(tmp_path):
+    judge = load_judge(tiny_model(tmp_path, dropout=0.1, layers=4)).train()
+    plan = constituency.plan(WORDS)
+    spans = sample_spans(Chart(WORDS, plan, np.zeros(len(plan))), [(0, 2)], 64, Random(0), judge.vocabulary)
+
+    def backward():
+        torch.manual_seed(0)
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.numel()) or t, lambda t: t):
+            loss = SpanLoss(spans, 1.0)(judge, CPU)
+        return sum(kept), torch.autograd.grad(loss, list(judge.parameters()))
+
+    size, gradient = backward()
+    judge.enable_checkpointing()
+    smaller, recomputed = backward()
+    assert smaller < size / 4
+    torch.testing.assert_close(recomputed, gradient)
