@@ -22,6 +22,11 @@ class Hardware:
     """Tokens in one forward and backward pass."""
     loader_workers: int
 
+    @property
+    def plain_attention(self) -> bool:
+        """On short tests, oneDNN's two bf16 products take half the time of torch's fused kernel."""
+        return self.onednn and self.dtype == torch.bfloat16
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 

@@ -10,11 +10,11 @@ from ctdist.judge.vocabulary import Vocabulary
 
 
 class Judge(nn.Module):
-    def __init__(self, classifier: Any, tokenizer: Any, linear: packed.Linear = packed.live_linear) -> None:
+    def __init__(self, classifier: Any, tokenizer: Any, kernels: packed.Kernels | None = None) -> None:
         super().__init__()
         self.classifier, self.tokenizer = classifier, tokenizer
-        config = classifier.config
-        self.packed = packed.PackedForward(classifier, linear) if packed.supports(config) else None
+        config, kernels = classifier.config, kernels or packed.Kernels()
+        self.packed = packed.PackedForward(classifier, kernels) if packed.supports(config) else None
         self.checkpointing = False
         positions = getattr(config, "max_position_embeddings", 0) - packed.first_position(classifier)
         self.vocabulary = Vocabulary(

@@ -5,7 +5,7 @@ their matrices. Only attention sees padding, and the last layer computes first t
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -35,10 +35,15 @@ def live_linear(modules: list[nn.Linear], gelu: bool) -> Step:
     return apply
 
 
+class Kernels(NamedTuple):
+    linear: Linear = live_linear
+    attend: Callable[[Tensor, Tensor, Tensor, Tensor | None, float], Tensor] = F.scaled_dot_product_attention
+
+
 class _Layer:
-    def __init__(self, layer: Any, linear: Linear, last: bool) -> None:
-        attention = layer.attention.self
-        self.source, self.heads = layer, attention.num_attention_heads
+    def __init__(self, layer: Any, kernels: Kernels, last: bool) -> None:
+        attention, linear = layer.attention.self, kernels.linear
+        self.source, self.heads, self.attend = layer, attention.num_attention_heads, kernels.attend
         self.first_query = linear([attention.query], False) if last else None
         self.project = linear([attention.query, attention.key, attention.value][last:], False)
         self.mix = linear([layer.attention.output.dense], False)
@@ -54,13 +59,8 @@ class _Layer:
             parts.insert(0, self.first_query(rows)[:, None])
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         dropout = self.source.attention.self.dropout
-        attended = F.scaled_dot_product_attention(
-            query,
-            key,
-            value,
-            attn_mask=batch.mask[:, None, None] if batch.ragged else None,
-            dropout_p=dropout.p if dropout.training else 0.0,
-        )
+        mask = batch.mask[:, None, None] if batch.ragged else None
+        attended = self.attend(query, key, value, mask, dropout.p if dropout.training else 0.0)
         attended = attended.transpose(1, 2).flatten(2)
         attended = attended[:, 0] if self.first_query else batch.unpad(attended)
         rows = _add_and_norm(self.source.attention.output, self.mix(attended), rows)
@@ -75,10 +75,10 @@ def _add_and_norm(block: Any, update: Tensor, rows: Tensor) -> Tensor:
 class PackedForward:
     """Class logits [sequences, 2], equal to the classifier's own."""
 
-    def __init__(self, classifier: Any, linear: Linear = live_linear) -> None:
+    def __init__(self, classifier: Any, kernels: Kernels) -> None:
         self.classifier = classifier
         layers = classifier.base_model.encoder.layer
-        self.layers = [_Layer(layer, linear, layer is layers[-1]) for layer in layers]
+        self.layers = [_Layer(layer, kernels, layer is layers[-1]) for layer in layers]
 
     def __call__(self, batch: Batch, checkpointing: bool = False) -> Tensor:
         layers = self.layers

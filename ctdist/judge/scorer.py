@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ctdist.hardware import Hardware
 from ctdist.judge.batch import Batch, under_budget
 from ctdist.judge.model import Judge
-from ctdist.judge.packed import Step
+from ctdist.judge.packed import Kernels, Step
 
 _BATCHES_SORTED_TOGETHER = 64
 
@@ -27,7 +27,10 @@ class Scorer:
             for weight in judge.classifier.parameters()
         }
         classifier = copy.deepcopy(judge.classifier, memo).to(hardware.device)
-        self._judge = Judge(classifier, judge.tokenizer, partial(_frozen_linear, hardware)).eval()
+        kernels = Kernels(partial(_frozen_linear, hardware))
+        if hardware.plain_attention:
+            kernels = kernels._replace(attend=_plain_attention)
+        self._judge = Judge(classifier, judge.tokenizer, kernels).eval()
 
     @torch.inference_mode()
     def log_odds(
@@ -55,6 +58,13 @@ class Scorer:
                 window, tokens = [], 0
         if window:
             yield window
+
+
+def _plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, _: float) -> Tensor:
+    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)
+    if mask is not None:
+        scores.masked_fill_(~mask, -torch.inf)
+    return scores.softmax(-1) @ value
 
 
 def _frozen_linear(hardware: Hardware, modules: list[nn.Linear], gelu: bool) -> Step:
