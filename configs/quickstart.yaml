@@ -11,12 +11,11 @@ realfake:
 refine:
   min_words: 6
   max_words: 10
-  steps: 12
+  steps: 24
   batch_size: 6
   tests_per_sentence: 32
   learning_rate: 2.0e-5
-  gradient_checkpointing: true
-  boundary_bonus: 0.12
-  decode_bonus: 0.05
+  boundary_bonus: 0.2
+  decode_bonus: 0.1
 evaluate:
   max_words: 15
