@@ -8,6 +8,7 @@ realfake:
   learning_rate: 5.0e-5
   decode_bonus: 0.1
   checkpoint_every: 100
+  keep_checkpoints: 1
 refine:
   min_words: 6
   max_words: 10
@@ -17,5 +18,6 @@ refine:
   learning_rate: 2.0e-5
   boundary_bonus: 0.2
   decode_bonus: 0.1
+  keep_checkpoints: 1
 evaluate:
   max_words: 15

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 def load(model: str | Path, precision: Precision = "auto") -> Parser:
     """The parser in a model's folder, or a run's."""
+    from ctdist import hardware
     from ctdist.parsing.parser import Parser
 
-    return Parser.load(model, precision)
+    return Parser.load(model, hardware.choose(precision))

@@ -1,6 +1,4 @@
-import sys
-
-from ctdist.cli import main
+from ctdist.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -9,15 +9,22 @@ from typing import Any, NoReturn, TypeVar
 import jsonargparse
 import yaml
 
+from ctdist import folders
 from ctdist.errors import InputError
 from ctdist.options import Options, RunOptions, flag
 
 Chosen = TypeVar("Chosen", bound=Options)
 
-_REQUIRED = {"shard": {"paths", "out"}, "parse": {"model"}, "evaluate": {"gold"}, "run": {"out"}}
+_REQUIRED = {
+    "shard": {"paths", "out"},
+    "parse": {"model"},
+    "evaluate": {"gold"},
+    "run": {"out"},
+    "export": {"paths", "out"},
+}
 _SECTIONS = {spec.name: spec.type for spec in fields(RunOptions) if not spec.metadata}
 # `run` gives these to its stages, so a recipe cannot set them for one stage alone.
-_RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"model"}
+_RUN_WIDE = {spec.name for spec in fields(RunOptions)}
 
 
 class _Parser(jsonargparse.ArgumentParser):
@@ -38,6 +45,9 @@ def _add(parser: _Parser, kind: Any, prefix: str = "", skip: Collection[str] = (
             parser.add_argument("paths", nargs="*", metavar="P", help=text)
         elif spec.type == list[str]:
             parser.add_argument(name, nargs="+", action="extend", default=[], metavar="P", help=text)
+        elif spec.name == "gradient_checkpointing":
+            # Its default differs by stage, so it works both bare and with true or false.
+            parser.add_argument(name, type=bool, nargs="?", const=True, default=default, help=text)
         elif spec.type is bool and not default:
             parser.add_argument(name, action="store_true", help=text)
         else:
@@ -63,9 +73,7 @@ def _parser(command: str, kind: type[Options]) -> _Parser:
 
 def read_recipe(name: str) -> dict[str, Any]:
     """A recipe's checked settings, under keys such as `refine.steps`."""
-    package = Path(__file__).parent
-    # A wheel holds the recipes inside the package, and a checkout beside it.
-    bundled = {path.stem: path for root in (package.parent, package) for path in root.glob("configs/*.yaml")}
+    bundled = {path.stem: path for path in folders.bundled("configs").glob("*.yaml")}
     path = bundled.get(name, Path(name))
     if not path.is_file():
         raise InputError(f"{name}: no such recipe; name a file or one of {', '.join(sorted(bundled))}")
@@ -104,10 +112,10 @@ def read_recipe(name: str) -> dict[str, Any]:
 def parse_options(command: str, kind: type[Chosen], arguments: Sequence[str]) -> Chosen:
     """The command line overrides the recipe, which overrides the defaults."""
     parser = _parser(command, kind)
-    if command in ("run", "realfake", "refine"):
+    if command in ("run", "fetch", "realfake", "refine"):
         parser.add_argument(
             "--config",
-            default="quickstart" if command == "run" else None,
+            default="quickstart" if issubclass(kind, RunOptions) else None,
             metavar="RECIPE",
             help="a recipe's name or file",
         )

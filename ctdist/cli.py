@@ -3,23 +3,27 @@
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from tqdm import tqdm
 
 import ctdist
 from ctdist import options
 from ctdist.arguments import parse_options
-from ctdist.errors import InputError
+from ctdist.errors import InputError, Stopped, reason
 
 COMMANDS: dict[str, tuple[type[options.Options], str]] = {
     "run": (options.RunOptions, "ctdist.pipeline"),
     "shard": (options.ShardOptions, "ctdist.corpus.sharding"),
     "realfake": (options.RealFakeOptions, "ctdist.realfake"),
     "refine": (options.RefineOptions, "ctdist.refine"),
-    "parse": (options.ParseOptions, "ctdist.parsing.command"),
+    "parse": (options.ParseOptions, "ctdist.parse"),
     "evaluate": (options.EvaluateOptions, "ctdist.evaluation.command"),
+    "export": (options.ExportOptions, "ctdist.export"),
+    "fetch": (options.FetchOptions, "ctdist.fetch"),
 }
 
 
@@ -34,6 +38,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
         print("usage: ctdist COMMAND [--help] [OPTIONS]\n\nLearn to parse English with no treebank.\n")
         for name, (kind, _) in COMMANDS.items():
             print(f"  {name:10}{kind.__doc__}")
+        print(f"  {'slurm':10}Run a command across a Slurm allocation, as the scripts in slurm/ do.")
+    elif command == "slurm":
+        importlib.import_module("ctdist.cluster").main(arguments[1:])
     elif command == "--version":
         from importlib.metadata import version
 
@@ -46,9 +53,15 @@ def _dispatch(arguments: Sequence[str]) -> None:
         raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
 
 
+def _say(message: str) -> None:
+    rank = f" (rank {os.environ['RANK']})" if os.environ.get("WORLD_SIZE", "1") != "1" else ""
+    # One write, so that ranks do not mix their lines.
+    sys.stderr.write(f"ctdist: {message}{rank}\n")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger(ctdist.__name__)
-    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
     log.handlers, log.propagate = [_AboveBars()], False
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
@@ -60,9 +73,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
-        print(f"ctdist: error: {message}", file=sys.stderr)
+        _say(f"error: {message}")
         return 2
+    except RuntimeError as error:
+        if "gloo/transport" not in str(error) and "torch.distributed" not in type(error).__module__:
+            raise
+        _say(f"error: lost contact with another rank: {reason(error)}")
+        return 1
+    except Stopped as stop:
+        number, outcome = stop.args
+        log.info("Stopped by %s: %s", signal.Signals(number).name, outcome)
+        return 128 + number
     except KeyboardInterrupt:
-        print("ctdist: interrupted", file=sys.stderr)
+        _say("interrupted")
         return 130
     return 0
+
+
+def run(arguments: Sequence[str] | None = None) -> NoReturn:
+    status = main(arguments)
+    if "WORLD_SIZE" in os.environ:
+        # Everything is written. Tearing down process groups can hang on a dead peer, or abort.
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

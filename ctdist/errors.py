@@ -1,8 +1,12 @@
-"""The error that commands report as one line, without a traceback."""
+"""The errors that commands report as one line, without a traceback."""
 
 
 class InputError(ValueError):
     """A fault in a file, folder or option that the user gave."""
+
+
+class Stopped(Exception):
+    """A signal asked the job to stop. The arguments are its number, and what became of the work."""
 
 
 def reason(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """Output that appears whole or not at all."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -19,9 +20,26 @@ def whole(target: Path) -> Iterator[Path]:
     partial = target.with_name(PARTIAL + uuid.uuid4().hex[:8])
     try:
         yield partial
+        for path in [*partial.rglob("*"), partial]:
+            sync(path)
         partial.replace(target)
     finally:
         remove(partial)
+
+
+def sync(path: Path) -> None:
+    """Puts a file or folder on disk, lest a machine that dies leave its name without its content."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def bundled(folder: str) -> Path:
+    """A wheel holds configs/, launch/ and slurm/ inside the package, and a checkout beside it."""
+    package = Path(__file__).parent
+    return package / folder if (package / "configs").is_dir() else package.parent / folder
 
 
 def write_text(target: Path, text: str) -> None:

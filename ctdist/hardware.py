@@ -1,34 +1,84 @@
 """The one place that picks precision, kernels and batch sizes from what the machine has."""
 
 import logging
+import re
+import resource
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ctdist.options import Precision
+from ctdist.errors import InputError
+from ctdist.options import Kernels, Precision
 
 log = logging.getLogger(__name__)
+
+_K80_INSTALL = "pip install torch==2.7.1 --index-url https://download.pytorch.org/whl/cu118"
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
     dtype: torch.dtype
-    onednn: bool
-    """Whether scoring calls oneDNN with weights packed ahead of time."""
     scoring_tokens: int
     """Tokens in one scoring pass."""
     training_tokens: int
     """Tokens in one forward and backward pass."""
-    loader_workers: int
+    onednn: bool = False
+    """Whether scoring calls oneDNN with weights packed ahead of time."""
+    basic: bool = False
+    """Whether to do without fused attention and a fused optimiser."""
+
+    @property
+    def loader_workers(self) -> int:
+        return 2 if self.device.type == "cuda" else 1
 
     @property
     def plain_attention(self) -> bool:
         """On short tests, oneDNN's two bf16 products take half the time of torch's fused kernel."""
         return self.onednn and self.dtype == torch.bfloat16
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    def autocast(self) -> AbstractContextManager:
+        return torch.autocast(self.device.type, self.dtype) if self.dtype != torch.float32 else nullcontext()
+
+    def kernels(self) -> AbstractContextManager:
+        """Must span a backward pass too, which may compute attention again."""
+        return sdpa_kernel(SDPBackend.MATH) if self.basic else nullcontext()
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.current_stream(self.device).synchronize()
+
+    def peak_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.device)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an exception of its own; cuBLAS and the processor's have messages."""
+    signs = ("can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(s in str(error) for s in signs)
+
+
+def check_gpu() -> None:
+    """Refuses a GPU that this torch cannot use, which would fail obscurely or be left idle."""
+    if not torch.version.cuda or not torch.cuda.device_count():
+        return
+    advice = f"For a Tesla K80, run `{_K80_INSTALL}`. To use the processor, set CUDA_VISIBLE_DEVICES=-1"
+    if not torch.cuda.is_available():
+        raise InputError(
+            f"torch {torch.__version__} cannot use this GPU; its driver may be too old. {advice}"
+        )
+    major, minor = torch.cuda.get_device_capability()
+    built = [int(number) for number in re.findall(r"_(\d+)", " ".join(torch.cuda.get_arch_list()))]
+    if built and 10 * major + minor < min(built):
+        raise InputError(
+            f"torch {torch.__version__} has no kernels for this GPU's compute capability, "
+            f"{major}.{minor}. {advice}"
+        )
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -38,21 +88,31 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def choose(precision: Precision = "auto", device: torch.device | None = None) -> Hardware:
-    device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def choose(
+    precision: Precision = "auto", device: torch.device | None = None, kernels: Kernels = "auto"
+) -> Hardware:
+    if device is None:
+        check_gpu()
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    gpu = device.type == "cuda"
+    basic = kernels == "basic" or (gpu and torch.cuda.get_device_capability(device) < (5, 0))
+    if basic and precision == "bf16":
+        raise InputError("--precision bf16 needs kernels that a K80 and --kernels basic lack; use fp32")
     native = has_bf16(device)
-    bf16 = precision == "bf16" or (precision == "auto" and native)
+    bf16 = precision == "bf16" or (precision == "auto" and native and not basic)
     dtype = torch.bfloat16 if bf16 else torch.float32
-    if device.type == "cuda":
-        hardware = Hardware(device, dtype, False, 32_768, 4_096, 2)
+    if basic:
+        hardware = Hardware(device, dtype, 16_384, 4_096, basic=True)
+    elif gpu:
+        hardware = Hardware(device, dtype, 32_768, 4_096)
     else:
         # MKL, torch's default for fp32, leaves AVX-512 unused on AMD; on AVX2 it is the faster.
         wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        hardware = Hardware(device, dtype, wide and (native or not bf16), 2_048, 2_048, 1)
+        hardware = Hardware(device, dtype, 2_048, 2_048, onednn=wide and (native or not bf16))
     log.info(
         "Computing on %s in %s%s",
-        f"cpu ({torch.get_num_threads()} threads)" if device.type == "cpu" else device,
+        device if gpu else f"cpu ({torch.get_num_threads()} threads)",
         "fp32" if not bf16 else "bf16" if native else "emulated bf16, which is slower than fp32",
-        ", scoring through oneDNN" if hardware.onednn else "",
+        ", with basic kernels" if basic else ", scoring through oneDNN" if hardware.onednn else "",
     )
     return hardware

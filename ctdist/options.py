@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ctdist.errors import InputError
 
 Precision = Literal["auto", "fp32", "bf16"]
+Kernels = Literal["auto", "basic"]
 Format = Literal["auto", "text", "gigaword", "doc", "treebank", "jsonl", "parquet"]
 Baseline = Literal["right", "left", "balanced", "oracle"]
 
@@ -62,16 +63,24 @@ class ShardOptions(CorpusOptions):
 
 
 @dataclass(kw_only=True)
-class TrainingOptions(CorpusOptions):
+class ComputeOptions(Options):
+    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
+    kernels: Kernels = option("auto", "basic keeps to what a Tesla K80 has; auto goes by device", free=True)
+
+
+@dataclass(kw_only=True)
+class TrainingOptions(ComputeOptions, CorpusOptions):
     out: str = option("", "the run's folder", free=True)
     steps: int | None = option(None, "updates (default: one pass over the sentences)", least=1)
     batch_size: int = option(32, "sentences in an update, over all ranks", least=1)
     learning_rate: float = option(3e-5, "Adam's rate after the warm-up", least=0)
     warmup: float = option(0.1, "the share of steps over which the rate rises", least=0)
     seed: int = option(0, "decides the order of data and every random choice", least=0)
-    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
     decode_bonus: float = option(0.0, "the boundary bonus that the exported model parses with", least=0)
     checkpoint_every: int = option(1_000, "steps between checkpoints", least=1, free=True)
+    checkpoint_minutes: float = option(15.0, "the longest time between checkpoints", least=0, free=True)
+    keep_checkpoints: int = option(3, "how many of the newest checkpoints to keep", least=1, free=True)
+    gradient_checkpointing: bool = option(False, "recompute activations to save memory", free=True)
     micro_batch_tokens: int | None = option(
         None, "tokens in one backward pass; fewer need less memory (default: by device)", least=1, free=True
     )
@@ -107,7 +116,7 @@ class RefineOptions(TrainingOptions):
 
 
 @dataclass(kw_only=True)
-class ParseOptions(InputOptions):
+class ParseOptions(ComputeOptions, InputOptions):
     """Print a bracketed tree for each sentence."""
 
     paths: list[str] = option(
@@ -115,7 +124,6 @@ class ParseOptions(InputOptions):
     )
     model: str = option("", "a judge's folder, or a run's")
     prose: bool = option(False, "split lines of running prose into sentences")
-    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
     exact: bool = option(False, "score every test, as this version always does")
     boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
     chart_words: int = option(60, "parse longer sentences in pieces", least=2)
@@ -140,7 +148,7 @@ class ScoringOptions(Options):
 
 
 @dataclass(kw_only=True)
-class RunOptions(InputOptions):
+class RunOptions(ComputeOptions, InputOptions):
     """Train, refine and score a parser by a recipe, skipping finished stages."""
 
     corpus: list[str] = option([], "text for real/fake training (default: the bundled sample)", free=True)
@@ -150,10 +158,24 @@ class RunOptions(InputOptions):
     )
     out: str = option("", "the run's folder", free=True)
     seed: int = option(0, "decides the order of data and every random choice", least=0)
-    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
+    model: str | None = option(None, "a judge to refine, instead of training one", free=True)
+    until: Literal["realfake", "refine"] = option("refine", "the last stage")
     realfake: RealFakeOptions = field(default_factory=RealFakeOptions)
     refine: RefineOptions = field(default_factory=RefineOptions)
     evaluate: ScoringOptions = field(default_factory=ScoringOptions)
+
+
+@dataclass(kw_only=True)
+class FetchOptions(RunOptions):
+    """Download what `run` needs with these options, for machines that are offline."""
+
+
+@dataclass(kw_only=True)
+class ExportOptions(Options):
+    """Write a checkpoint as a plain model folder."""
+
+    paths: list[str] = option([], "a checkpoint, or a run for its newest")
+    out: str = option("", "the folder to write")
 
 
 def settings(options: Options, *, defining: bool = False) -> dict[str, Any]:

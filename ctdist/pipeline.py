@@ -6,9 +6,10 @@ import shutil
 from dataclasses import fields, replace
 from pathlib import Path
 
-from ctdist import realfake, refine
+from ctdist import hardware, realfake, refine
 from ctdist.corpus.order import Order
 from ctdist.corpus.passages import Sentence, checked
+from ctdist.errors import InputError
 from ctdist.evaluation import protocol
 from ctdist.evaluation.baselines import score_baseline
 from ctdist.evaluation.command import table
@@ -17,8 +18,9 @@ from ctdist.folders import whole, write_text
 from ctdist.judge import storage
 from ctdist.options import SAMPLE_TEXT, SAMPLE_TREES, InputOptions, RunOptions
 from ctdist.parsing.parser import Parser
-from ctdist.training import loop, ranks, runs
-from ctdist.trees import Tree
+from ctdist.training import runs
+from ctdist.training.metrics import METRICS
+from ctdist.training.ranks import Ranks, join
 
 log = logging.getLogger(__name__)
 
@@ -32,45 +34,63 @@ def _resolve(options: RunOptions) -> RunOptions:
     sentences = options.sentences or list(corpus)
     shared = {
         name: getattr(options, name)
-        for name in ["seed", "precision", *(f.name for f in fields(InputOptions))]
+        for name in ["seed", "precision", "kernels", *(f.name for f in fields(InputOptions))]
     }
     first = replace(options.realfake, corpus=list(corpus), out=str(out / "realfake"), **shared)
     second = replace(
-        options.refine, sentences=list(sentences), model=first.out, out=str(out / "refine"), **shared
+        options.refine,
+        sentences=list(sentences),
+        model=options.model or first.out,
+        out=str(out / "refine"),
+        **shared,
     )
     gold = options.gold or [SAMPLE_TREES]
     return replace(options, corpus=corpus, sentences=sentences, gold=gold, realfake=first, refine=second)
 
 
-def _parse(stage: str, sentences: list[Sentence], options: RunOptions) -> dict[str, list[Tree]]:
-    """The stage's trees by table row: as its model parses, and without the bonus if it has one."""
+def _tree_files(stage: str, out: Path) -> dict[str, tuple[float, Path]]:
+    """The stage's bonus and trees by table row: without the bonus if it has one, and as its model parses."""
+    bonus, name = storage.load_bonus(out / stage / "model"), _STAGES[stage]
+    without = {f"{name}, no bonus": (0.0, out / "trees" / f"{stage}-no-bonus.txt")} if bonus else {}
+    return without | {name: (bonus, out / "trees" / f"{stage}.txt")}
+
+
+def _parse(stage: str, sentences: list[Sentence], options: RunOptions, ranks: Ranks) -> None:
     out = Path(options.out)
-    bonus = storage.load_bonus(out / stage / "model")
-    rows = [(_STAGES[stage], bonus, out / "trees" / f"{stage}.txt")]
-    if bonus:
-        rows.insert(0, (f"{_STAGES[stage]}, no bonus", 0.0, out / "trees" / f"{stage}-no-bonus.txt"))
-    if not all(path.exists() for _, _, path in rows):
-        log.info("Parsing %d sentences with the %s judge", len(sentences), _STAGES[stage])
-        parser = Parser.load(out / stage, options.precision)
-        parser.chart_words = options.evaluate.chart_words
-        with parser.progress(sentences, f"parse ({_STAGES[stage]})") as bar:
-            groups = list(parser.chart(sentences, bar.update))
-        for _, weight, path in rows:
-            write_text(path, "".join(f"{tree}\n" for group in groups for tree in group.trees(weight)))
-    return {name: [tree for tree, _ in protocol.read_treebank([str(path)])] for name, _, path in rows}
+    wanted = ranks.first(lambda: [row for row in _tree_files(stage, out).values() if not row[1].exists()])
+    if not wanted:
+        return
+    log.info("Parsing %d sentences with the %s judge", len(sentences), _STAGES[stage])
+    parser = Parser.load(out / stage, hardware.choose(options.precision, ranks.device, options.kernels))
+    parser.chart_words, parser.team = options.evaluate.chart_words, ranks
+    with parser.progress(sentences, f"parse ({_STAGES[stage]})") as bar:
+        groups = list(parser.chart(sentences, bar.update))
+
+    def write() -> None:
+        for bonus, path in wanted:
+            write_text(path, "".join(f"{tree}\n" for group in groups for tree in group.trees(bonus)))
+
+    ranks.first(write)
 
 
-def _report(gold: list[protocol.Gold], sentences: list[Sentence], options: RunOptions) -> None:
+def _publish(stage: str, out: Path) -> None:
+    if not (out / "model").exists():
+        with whole(out / "model") as folder:
+            shutil.copytree(out / stage / "model", folder)
+
+
+def _report(stages: list[str], gold: list[protocol.Gold], options: RunOptions) -> None:
     out = Path(options.out)
     rows = {"right-branching": score_baseline("right", gold)}
     records = []
-    for stage in _STAGES:
-        lines = (out / stage / loop.METRICS).read_text().splitlines()
+    for stage in stages:
+        lines = (out / stage / METRICS).read_text().splitlines()
         records += [{"stage": stage, **json.loads(line)} for line in lines]
-        for name, trees in _parse(stage, sentences, options).items():
+        for name, (_, path) in _tree_files(stage, out).items():
+            trees = [tree for tree, _ in protocol.read_treebank([str(path)])]
             rows[name] = protocol.score(zip(gold, map(protocol.predicted_spans, trees, gold), strict=True))
     records += [{"stage": "evaluate", "parser": name, **scores._asdict()} for name, scores in rows.items()]
-    write_text(out / loop.METRICS, "".join(json.dumps(record) + "\n" for record in records))
+    write_text(out / METRICS, "".join(json.dumps(record) + "\n" for record in records))
 
     # The first of a handy size, and not the best.
     for tree in sorted(trees, key=lambda tree: not 7 <= len(tree.words) <= 12)[:_DRAWN]:
@@ -89,17 +109,26 @@ def main(options: RunOptions) -> None:
     # Faults in the gold should not wait for hours of training.
     gold = protocol.choose(protocol.read_gold(options.gold, options.encoding), options.evaluate.max_words)
     sentences = [checked(Sentence(list(sentence.tree.words), "", sentence.where)) for sentence in gold]
-    accelerator = ranks.start()
+    stages = ["realfake"] * (options.model is None) + ["refine"] * (options.until == "refine")
+    if not stages:
+        raise InputError("--model and --until realfake leave nothing to train")
+    ranks = join()
     inputs = {"corpus": options.corpus, "sentences": options.sentences, "gold": options.gold}
-    encoder = storage.fingerprint(storage.encoder_source(options.realfake.encoder))
-    with runs.claim(out, "run", options, inputs, encoder, accelerator):
-        # Sharding for refinement comes first, so that its faults do not wait for training either.
-        text = runs.shards_of(options.sentences, out / "sentences", options.refine, accelerator)
-        Order(text, options.refine)
-        realfake.main(options.realfake)
-        refine.main(replace(options.refine, sentences=[str(text.folder)]))
-        if accelerator.is_main_process:
-            if not (out / "model").exists():
-                with whole(out / "model") as folder:
-                    shutil.copytree(out / "refine" / "model", folder)
-            _report(gold, sentences, options)
+    start = (
+        storage.find_model(options.model)
+        if options.model
+        else storage.encoder_source(options.realfake.encoder)
+    )
+    with runs.claim(out, "run", options, inputs, storage.fingerprint(start), ranks):
+        if "refine" in stages:
+            # Sharding for refinement comes first, so that its faults do not wait for training either.
+            text = runs.shards_of(options.sentences, out / "sentences", options.refine, ranks)
+            Order(text, options.refine)
+        if "realfake" in stages:
+            realfake.main(options.realfake)
+        if "refine" in stages:
+            refine.main(replace(options.refine, sentences=[str(text.folder)]))
+        ranks.first(lambda: _publish(stages[-1], out))
+        for stage in stages:
+            _parse(stage, sentences, options, ranks)
+        ranks.first(lambda: _report(stages, gold, options))

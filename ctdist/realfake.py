@@ -1,14 +1,14 @@
 """Real/fake training: the judge learns to tell sentences of the corpus from corruptions of them."""
 
-import logging
+from __future__ import annotations
+
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from ctdist import cli, hardware
 from ctdist.corpus.corruptions import Bigrams, corrupt
@@ -17,9 +17,9 @@ from ctdist.judge import storage
 from ctdist.judge.batch import Batch, under_budget
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions
-from ctdist.training import loop, ranks, runs
-
-log = logging.getLogger(__name__)
+from ctdist.training import loop, runs, signals
+from ctdist.training.ranks import join
+from ctdist.training.task import Task
 
 BIGRAM_SENTENCES = 10_000
 SAMPLE_STEPS = 300
@@ -27,11 +27,21 @@ SAMPLE_STEPS = 300
 
 @dataclass(frozen=True)
 class Examples:
-    """One forward pass of the step's mean cross-entropy."""
+    """`weight` times the summed cross-entropy of these sequences."""
 
     sequences: list[list[int]]
     real: list[bool]
     weight: float
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.sequences))
+
+    def split(self, tokens: int) -> list[Examples]:
+        return [
+            Examples([self.sequences[i] for i in group], [self.real[i] for i in group], self.weight)
+            for group in under_budget([len(ids) for ids in self.sequences], tokens)
+        ]
 
     def __call__(self, judge: nn.Module, device: torch.device) -> Tensor:
         labels = torch.tensor(self.real, dtype=torch.float32, device=device)
@@ -39,11 +49,11 @@ class Examples:
         return self.weight * nn.functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="sum")
 
 
-class Steps(Dataset[list[Examples]]):
+class Steps(Dataset[Examples]):
     """One rank's share of each step: real sentences, and a fake made from each."""
 
-    def __init__(self, order: Order, vocabulary: Vocabulary, share: slice, budget: int) -> None:
-        self.order, self.vocabulary, self.share, self.budget = order, vocabulary, share, budget
+    def __init__(self, order: Order, vocabulary: Vocabulary, share: slice) -> None:
+        self.order, self.vocabulary, self.share = order, vocabulary, share
         self._block: tuple[int, int] | None = None
         self._bigrams = Bigrams([])
 
@@ -57,49 +67,45 @@ class Steps(Dataset[list[Examples]]):
             self._block, self._bigrams = (epoch, start), Bigrams(map(self.order.words, rows))
         return self._bigrams
 
-    def __getitem__(self, step: int) -> list[Examples]:
+    def __getitem__(self, step: int) -> Examples:
         bigrams, encode = self.bigrams(step), self.vocabulary.encode
         sequences = []
         for words, rng in self.order.batch(step, self.share):
             sequences += [encode(words), encode(corrupt(words, bigrams, rng))]
-        weight = 1 / (2 * self.order.size(step))
-        return [
-            Examples([sequences[i] for i in group], [i % 2 == 0 for i in group], weight)
-            for group in under_budget([len(ids) for ids in sequences], self.budget)
-        ] or [Examples([encode(["idle"])], [True], 0.0)]
+        return Examples(sequences, [True, False] * (len(sequences) // 2), 1 / (2 * self.order.size(step)))
 
 
 def main(options: RealFakeOptions) -> None:
     if not options.corpus:
         # One pass over the small sample would be too few steps to learn anything.
         options = replace(options, corpus=[SAMPLE_TEXT], steps=options.steps or SAMPLE_STEPS)
-    accelerator, out = ranks.start(), Path(options.out)
+    ranks, out = join(), Path(options.out)
     encoder = storage.encoder_source(options.encoder)
     with runs.claim(
-        out, "realfake", options, {"corpus": options.corpus}, storage.fingerprint(encoder), accelerator
+        out, "realfake", options, {"corpus": options.corpus}, storage.fingerprint(encoder), ranks
     ):
-        if (out / "model").exists():
-            log.info("Real/fake training is finished already: %s", out / "model")
+        if runs.finished(out, ranks):
             return
+        machine = hardware.choose(options.precision, ranks.device, options.kernels)
         torch.manual_seed(options.seed)
         judge = storage.load_encoder(encoder)
-        order = Order(runs.shards_of(options.corpus, out / "shards", options, accelerator), options)
-        machine = hardware.choose(options.precision, accelerator.device)
-        share = slice(accelerator.process_index, None, accelerator.num_processes)
-        dataset = Steps(order, judge.vocabulary, share, options.micro_batch_tokens or machine.training_tokens)
+        if options.gradient_checkpointing:
+            judge.enable_checkpointing()
+        order = Order(runs.shards_of(options.corpus, out / "shards", options, ranks), options)
+        dataset = Steps(order, judge.vocabulary, slice(ranks.index, None, ranks.size))
         workers = machine.loader_workers if options.workers is None else options.workers
-
-        def work(steps: range) -> Iterator[list[Examples]]:
-            return iter(DataLoader(dataset, batch_size=None, sampler=steps, num_workers=workers))
-
-        loop.train(
-            "real/fake", judge, work, options.steps or order.steps_per_epoch, options, accelerator, machine
+        task = Task(
+            name="real/fake",
+            model=judge,
+            network=judge.classifier,
+            files=storage.model_files(judge, options.decode_bonus),
+            steps=options.steps or order.steps_per_epoch,
+            sentences=order.size,
+            work=lambda steps, _: signals.load(dataset, steps, workers),
+            idle=Examples([judge.vocabulary.encode(["idle"])], [True], 0.0),
         )
-        if accelerator.is_main_process:
-            storage.export(judge, out / "model", options.decode_bonus)
-            log.info("Wrote %s", out / "model")
-        accelerator.wait_for_everyone()
+        loop.train(task, options, ranks, machine)
 
 
 if __name__ == "__main__":
-    sys.exit(cli.main(["realfake", *sys.argv[1:]]))
+    cli.run(["realfake", *sys.argv[1:]])

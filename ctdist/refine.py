@@ -2,23 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
-
-from accelerate import Accelerator
 
 from ctdist import cli, hardware, realfake
 from ctdist.corpus import files
 from ctdist.corpus.order import Order
 from ctdist.judge import storage
-from ctdist.judge.batch import under_budget
-from ctdist.judge.model import Judge
 from ctdist.judge.scorer import Scorer
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions, RefineOptions
-from ctdist.parsing.chart import cost, decode, score_charts
+from ctdist.parsing.chart import decode, score_charts
 from ctdist.parsing.span_loss import SampledSpan, SpanLoss, sample_spans
-from ctdist.training import loop, ranks, runs
+from ctdist.training import loop, runs, signals
+from ctdist.training.ranks import Ranks, deal, join
+from ctdist.training.task import Task, Weights
 
 log = logging.getLogger(__name__)
 
@@ -26,31 +24,19 @@ SAMPLE_SENTENCES = 320
 SAMPLE_WORDS = 12
 
 
-def step_parts(
-    step: int,
-    judge: Judge,
-    order: Order,
-    options: RefineOptions,
-    accelerator: Accelerator,
-    machine: hardware.Hardware,
-) -> list[SpanLoss]:
-    """Charts and decodes this rank's share of the batch, and samples the tests that take gradient."""
-    batch = order.batch(step)
-    hands = ranks.deal([cost(len(words)) for words, _ in batch], accelerator.num_processes)
-    mine = [batch[i] for i in hands[accelerator.process_index]]
-    charts = score_charts(Scorer(judge, machine), [words for words, _ in mine])
+def step_loss(step: int, scorer: Scorer, order: Order, options: RefineOptions, ranks: Ranks) -> SpanLoss:
+    """All ranks chart the batch. Each then decodes its own sentences, and samples their tests."""
+    sentences, rngs = zip(*order.batch(step), strict=True)
+    # Charting can outlast the warning that a scheduler gives, and has changed nothing yet.
+    charts = score_charts(scorer, sentences, signals.check, ranks)
+    mine = deal([len(words) for words in sentences], ranks.size)[ranks.index]
     spans = [
         span
-        for chart, tree, (_, rng) in zip(charts, decode(charts, options.boundary_bonus), mine, strict=True)
-        for span in sample_spans(chart, tree, options.tests_per_sentence, rng, judge.vocabulary)
+        for i, tree in zip(mine, decode([charts[i] for i in mine], options.boundary_bonus), strict=True)
+        for span in sample_spans(charts[i], tree, options.tests_per_sentence, rngs[i], scorer.vocabulary)
     ]
     # The mean is over all ranks' spans, so their number does not change the update.
-    weight = 1 / max(1, ranks.total(accelerator, len(spans)))
-    groups = under_budget(
-        [span.tokens for span in spans], options.micro_batch_tokens or machine.training_tokens
-    )
-    idle = SpanLoss([SampledSpan([judge.vocabulary.encode(["idle"])], 1.0, 0.0, 1)], 0.0)
-    return [SpanLoss([spans[i] for i in group], weight) for group in groups] or [idle]
+    return SpanLoss(spans, 1 / max(1, sum(ranks.gather(len(spans)))))
 
 
 def main(options: RefineOptions) -> None:
@@ -60,38 +46,43 @@ def main(options: RefineOptions) -> None:
         options = replace(
             options, sentences=[SAMPLE_TEXT], max_words=longest, limit=options.limit or SAMPLE_SENTENCES
         )
-    accelerator, out = ranks.start(), Path(options.out)
+    ranks, out = join(), Path(options.out)
     if options.model is None:
-        first = RealFakeOptions(precision=options.precision)
+        first = RealFakeOptions(precision=options.precision, kernels=options.kernels)
         options = replace(options, model=first.out)
-        if not (Path(first.out) / "model").exists():
+        if not ranks.first((Path(first.out) / "model").exists):
             files.expand(options.sentences)
             log.info("No --model, and no judge in %s: training one first", first.out)
             realfake.main(first)
     start = storage.find_model(str(options.model))
-    with runs.claim(
-        out, "refine", options, {"sentences": options.sentences}, storage.fingerprint(start), accelerator
-    ):
-        if (out / "model").exists():
-            log.info("Refinement is finished already: %s", out / "model")
+    inputs = {"sentences": options.sentences}
+    with runs.claim(out, "refine", options, inputs, storage.fingerprint(start), ranks):
+        if runs.finished(out, ranks):
             return
+        machine = hardware.choose(options.precision, ranks.device, options.kernels)
         judge = storage.load_judge(start)
+        scorer = Scorer(judge, machine)
         if options.gradient_checkpointing:
             judge.enable_checkpointing()
-        order = Order(runs.shards_of(options.sentences, out / "shards", options, accelerator), options)
-        machine = hardware.choose(options.precision, accelerator.device)
+        order = Order(runs.shards_of(options.sentences, out / "shards", options, ranks), options)
 
-        def work(steps: range) -> Iterator[list[SpanLoss]]:
-            return (step_parts(step, judge, order, options, accelerator, machine) for step in steps)
+        def work(steps: range, weights: Weights) -> Generator[SpanLoss, None, None]:
+            for step in steps:
+                scorer.load(weights())
+                yield step_loss(step, scorer, order, options, ranks)
 
-        loop.train(
-            "refine", judge, work, options.steps or order.steps_per_epoch, options, accelerator, machine
+        task = Task(
+            name="refine",
+            model=judge,
+            network=judge.classifier,
+            files=storage.model_files(judge, options.decode_bonus),
+            steps=options.steps or order.steps_per_epoch,
+            sentences=order.size,
+            work=work,
+            idle=SpanLoss([SampledSpan([judge.vocabulary.encode(["idle"])], 1.0, 0.0, 1)], 0.0),
         )
-        if accelerator.is_main_process:
-            storage.export(judge, out / "model", options.decode_bonus)
-            log.info("Wrote %s", out / "model")
-        accelerator.wait_for_everyone()
+        loop.train(task, options, ranks, machine)
 
 
 if __name__ == "__main__":
-    sys.exit(cli.main(["refine", *sys.argv[1:]]))
+    cli.run(["refine", *sys.argv[1:]])

@@ -1,60 +1,21 @@
-import json
-import subprocess
-import sys
-from pathlib import Path
-
-import filelock
 import pytest
 import torch
 import transformers
 from conftest import tiny_model
-from safetensors.torch import load_file
+from jobs import column, stage_arguments, weights
 
 from ctdist.corpus.order import Order
 from ctdist.corpus.shards import Shards
 from ctdist.judge.storage import load_judge
 from ctdist.options import RealFakeOptions
 from ctdist.realfake import Steps
-from ctdist.training import loop
 from ctdist.training.ranks import deal
-
-ROOT = Path(__file__).parent.parent
-
-
-def weights(folder):
-    return load_file(folder / "model.safetensors")
-
-
-def column(run, name):
-    return [json.loads(line)[name] for line in (run / "metrics.jsonl").read_text().splitlines()]
-
-
-def stage_arguments(stage, model, text):
-    if stage == "realfake":
-        return ["--encoder", model, "--corpus", text, "--precision", "fp32", "--min-words", 4]
-    return ["--model", model, "--sentences", text, "--precision", "fp32"]
 
 
 def steps_of(ctdist, tmp_path, model, text):
     ctdist("shard", text, "--out", tmp_path / "shards")
     order = Order(Shards(tmp_path / "shards"), RealFakeOptions(min_words=4))
-    return Steps(order, load_judge(model).vocabulary, slice(None), 10_000)
-
-
-@pytest.mark.parametrize("stage", ["realfake", "refine"])
-def test_two_ranks_compute_the_update_of_one(ctdist, tmp_path, model, text, stage):
-    # 33 sentences: the second batch has one, which leaves a rank with nothing.
-    arguments = [*stage_arguments(stage, model, text), "--steps", 3, "--learning-rate", 1e-3]
-    ctdist(stage, *arguments, "--out", tmp_path / "one")
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", "launch/cpu-2.yaml"]
-    launch += ["--main_process_port", 0, f"ctdist/{stage}.py", *arguments, "--micro-batch-tokens", 300]
-    subprocess.run(list(map(str, [*launch, "--out", tmp_path / "two"])), cwd=ROOT, check=True, timeout=300)
-
-    assert len(list((tmp_path / "two").glob("checkpoints/*/*.distcp"))) == 2
-    assert column(tmp_path / "two", "loss") == pytest.approx(column(tmp_path / "one", "loss"), abs=1e-5)
-    one, two = weights(tmp_path / "one/model"), weights(tmp_path / "two/model")
-    assert max((one[name] - start).abs().max() for name, start in weights(model).items()) > 1e-3
-    torch.testing.assert_close(two, one, atol=5e-5, rtol=0)
+    return Steps(order, load_judge(model).vocabulary, slice(None))
 
 
 def test_realfake_matches_a_plain_training_loop(ctdist, tmp_path, model, text):
@@ -64,7 +25,7 @@ def test_realfake_matches_a_plain_training_loop(ctdist, tmp_path, model, text):
     plain = transformers.AutoModelForSequenceClassification.from_pretrained(model).train()
     losses, optimizer = [], torch.optim.Adam(plain.parameters(), betas=(0.9, 0.999), eps=1e-6)
     for step, rate in enumerate([5e-4, 1e-3, 1e-3, 1e-3]):
-        (part,) = steps[step]
+        part = steps[step]
         ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, part.sequences)), True, 1)
         loss = plain(input_ids=ids, attention_mask=ids != 1, labels=torch.tensor(part.real).long()).loss
         optimizer.param_groups[0]["lr"] = rate
@@ -79,47 +40,13 @@ def test_realfake_matches_a_plain_training_loop(ctdist, tmp_path, model, text):
 def test_a_step_holds_32_real_sentences_and_32_fakes(ctdist, tmp_path, model, text):
     steps = steps_of(ctdist, tmp_path, model, text)
     corpus = sorted(steps.vocabulary.encode(steps.order.words(row)) for row in range(33))
-    parts = [steps[step][0] for step in range(3)]
+    parts = [steps[step] for step in range(3)]
     real = [
         [ids for ids, is_real in zip(part.sequences, part.real, strict=True) if is_real] for part in parts
     ]
     assert (len(parts[0].sequences), len(real[0])) == (64, 32)
     assert sorted(real[0] + real[1]) == corpus
-    assert steps[0] == [parts[0]] != [parts[2]]
-
-
-@pytest.mark.parametrize("stage", ["realfake", "refine"])
-def test_an_interrupted_run_resumes_bit_for_bit(ctdist, tmp_path, text, stage, monkeypatch):
-    model = tiny_model(tmp_path / "start", dropout=0.1)
-    command = [
-        stage,
-        *stage_arguments(stage, model, text),
-        "--steps",
-        6,
-        "--batch-size",
-        8,
-        "--checkpoint-every",
-        2,
-    ]
-    ctdist(*command, "--out", tmp_path / "unbroken")
-    schedule = loop.learning_rate
-
-    def interrupt(options, step, steps):
-        if step == 5:
-            raise KeyboardInterrupt
-        return schedule(options, step, steps)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "learning_rate", interrupt)
-        with pytest.raises(AssertionError, match="interrupted"):
-            ctdist(*command, "--out", tmp_path / "run")
-    assert not (tmp_path / "run/model").exists()
-    ctdist(*command, "--out", tmp_path / "run")
-    assert "after step 4" in ctdist.log
-    assert column(tmp_path / "run", "step") == [1, 2, 3, 4, 5, 6]
-    torch.testing.assert_close(
-        weights(tmp_path / "run/model"), weights(tmp_path / "unbroken/model"), atol=0, rtol=0
-    )
+    assert steps[0] == parts[0] != parts[2]
 
 
 @pytest.mark.parametrize("kind", ["roberta", "electra"])
@@ -156,8 +83,6 @@ def test_another_run_is_never_touched(ctdist, refused, tmp_path, model, text):
     assert "another starting model" in refused(*command, "--corpus", text, "--encoder", run)
     assert "command was realfake" in refused("refine", "--model", model, "--out", run)
     assert "not a run" in refused(*command, "--corpus", text, "--out", tmp_path)
-    with filelock.FileLock(run / ".lock"):
-        assert "another job" in refused(*command, "--corpus", text)
     assert all(path.read_bytes() == content for path, content in before.items() if path.name != ".lock")
 
 

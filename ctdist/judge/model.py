@@ -1,5 +1,6 @@
 """The judge: a Hugging Face sequence classifier whose label 1 means grammatical."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -26,6 +27,15 @@ class Judge(nn.Module):
         self.checkpointing = True
         if not self.packed and self.classifier.supports_gradient_checkpointing:
             self.classifier.activation_checkpointing_enable({"use_reentrant": False})
+
+    def wrap_layers(self, wrap: Callable[[nn.Module, Any], Any]) -> None:
+        """Gives `wrap` each layer's module and the call that runs it, and calls its result instead."""
+        if self.packed:
+            self.packed.layers = [wrap(layer.source, layer) for layer in self.packed.layers]
+            return
+        for module in list(self.classifier.modules())[::-1]:
+            if type(module).__name__ in (self.classifier._no_split_modules or ()):
+                wrap(module, module.forward)
 
     def forward(self, batch: Batch) -> Tensor:
         """The log odds [sequences] that each sequence is grammatical."""

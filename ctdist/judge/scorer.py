@@ -1,6 +1,7 @@
 """Judging without gradient: a frozen copy of the judge, fed a stream under a token budget."""
 
 import copy
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -8,45 +9,68 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctdist.hardware import Hardware
+from ctdist.errors import InputError
+from ctdist.hardware import Hardware, out_of_memory
 from ctdist.judge.batch import Batch, under_budget
 from ctdist.judge.model import Judge
 from ctdist.judge.packed import Kernels, Step
+
+log = logging.getLogger(__name__)
 
 _BATCHES_SORTED_TOGETHER = 64
 
 
 class Scorer:
-    """The judge's weights as they are now, in scoring precision and without dropout."""
+    """A copy of the judge in scoring precision, without dropout, that makes no collective calls."""
 
     def __init__(self, judge: Judge, hardware: Hardware) -> None:
-        self.hardware, self.vocabulary = hardware, judge.vocabulary
-        # Seeding deepcopy's memo casts each weight once, and shares those that need no cast.
-        memo = {
-            id(weight): nn.Parameter(weight.detach().to(hardware.device, hardware.dtype), requires_grad=False)
-            for weight in judge.classifier.parameters()
-        }
-        classifier = copy.deepcopy(judge.classifier, memo).to(hardware.device)
+        self.hardware, self.vocabulary, self._tokenizer = hardware, judge.vocabulary, judge.tokenizer
+        self._budget = hardware.scoring_tokens
+        # Seeding deepcopy's memo copies the structure without the weights.
+        memo = {id(weight): nn.Parameter(torch.empty(0), False) for weight in judge.classifier.parameters()}
+        self._classifier = copy.deepcopy(judge.classifier, memo).to(hardware.device)
+        self.load(judge.classifier.named_parameters())
+
+    def load(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        """Takes on these weights. Those that need no cast are shared, and not copied."""
+        hardware, own = self.hardware, dict(self._classifier.named_parameters())
+        for name, weight in weights:
+            own[name].data = weight.detach().to(hardware.device, hardware.dtype)
         kernels = Kernels(partial(_frozen_linear, hardware))
         if hardware.plain_attention:
             kernels = kernels._replace(attend=_plain_attention)
-        self._judge = Judge(classifier, judge.tokenizer, kernels).eval()
+        self._judge = Judge(self._classifier, self._tokenizer, kernels).eval()
 
     @torch.inference_mode()
     def log_odds(
-        self, sentences: Iterable[Sequence[str]], advance: Callable[[int], object] | None = None
+        self, sentences: Iterable[Sequence[str]], advance: Callable[[int], object] = lambda _: None
     ) -> np.ndarray:
         """Each normalised sentence's log odds of being grammatical. `advance` is told of progress."""
         results = [np.empty(0, np.float32)]
-        for window in self._windows(sentences):
-            order, outputs = [], []
-            for group in under_budget([len(ids) for ids in window], self.hardware.scoring_tokens):
-                order += group
-                outputs.append(self._judge(Batch.of([window[i] for i in group], self.hardware.device)))
-                if advance:
+        with self.hardware.kernels():
+            for window in self._windows(sentences):
+                order, outputs = [], []
+                for group in under_budget([len(ids) for ids in window], self._budget):
+                    order += group
+                    outputs.append(self._score([window[i] for i in group]))
                     advance(len(group))
-            results.append(torch.cat(outputs).cpu().numpy()[np.argsort(order)])
+                results.append(torch.cat(outputs).cpu().numpy()[np.argsort(order)])
         return np.concatenate(results)
+
+    def _score(self, sequences: list[list[int]]) -> Tensor:
+        try:
+            return self._judge(Batch.of(sequences, self.hardware.device))
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+        # Outside the handler, whose traceback holds the failed pass's tensors.
+        if len(sequences) == 1:
+            raise InputError(f"out of memory while scoring one test of {len(sequences[0])} tokens")
+        if (half := sum(map(len, sequences)) // 2) < self._budget:
+            self._budget = half
+            log.warning("Out of memory: going on with scoring passes of %d tokens", half)
+        middle = len(sequences) // 2
+        return torch.cat([self._score(sequences[:middle]), self._score(sequences[middle:])])
 
     def _windows(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
         window, tokens = [], 0

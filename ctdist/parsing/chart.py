@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -32,19 +33,57 @@ class Chart:
         return means + bonus * at_boundary
 
 
+class Team(Protocol):
+    """The processes that share the scoring. All must ask for the same charts."""
+
+    index: int
+    size: int
+
+    def each(self, action: Callable[[], np.ndarray]) -> list[np.ndarray]:
+        """Every member's result, in order."""
+
+
+class _Alone:
+    index, size = 0, 1
+
+    def each(self, action: Callable[[], np.ndarray]) -> list[np.ndarray]:
+        return [action()]
+
+
+ALONE = _Alone()
+
+
 def cost(length: int) -> int:
     """Roughly the words in all of a sentence's tests."""
     return 4 * length * (length - 1) * (length + 4)
 
 
+def scorers_of(tests: int, size: int) -> np.ndarray:
+    """Which member scores each test: one each from every run of `size` tests.
+
+    One long sentence can outweigh a member's fair share, so tests are dealt and not sentences.
+    Each round is shuffled, or one member might get every span's longest test.
+    """
+    rounds = np.tile(np.arange(size), (-(-tests // size), 1))
+    return np.random.default_rng(0).permuted(rounds, axis=1).ravel()[:tests]
+
+
 def score_charts(
-    scorer: Scorer, sentences: Sequence[list[str]], advance: Callable[[int], object] | None = None
+    scorer: Scorer,
+    sentences: Sequence[list[str]],
+    advance: Callable[[int], object] = lambda _: None,
+    team: Team = ALONE,
 ) -> list[Chart]:
-    """The charts of normalised sentences, whose tests are scored as one stream."""
+    """The charts of normalised sentences, whose tests each member scores as one stream."""
     plans = [constituency.plan(words) for words in sentences]
-    log_odds = scorer.log_odds(chain.from_iterable(map(constituency.build, sentences, plans)), advance)
-    parts = np.split(log_odds, np.cumsum([len(rows) for rows in plans], dtype=int))
-    return list(map(Chart, sentences, plans, parts))
+    ends = np.cumsum([len(rows) for rows in plans], dtype=int)
+    members = scorers_of(sum(map(len, plans)), team.size)
+    mine = map(np.ndarray.__getitem__, plans, np.split(members == team.index, ends))
+    tests = chain.from_iterable(map(constituency.build, sentences, mine))
+    shares = team.each(lambda: scorer.log_odds(tests, lambda count: advance(count * team.size)))
+    log_odds = np.empty(len(members), np.float32)
+    log_odds[np.argsort(members, kind="stable")] = np.concatenate(shares)
+    return list(map(Chart, sentences, plans, np.split(log_odds, ends)))
 
 
 def decode(charts: Sequence[Chart], bonus: float) -> list[list[Span]]:

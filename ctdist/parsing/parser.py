@@ -10,15 +10,15 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ctdist import hardware
 from ctdist.corpus.normalize import Normalized, normalize
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.corpus.tokens import tokenize
+from ctdist.hardware import Hardware
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
-from ctdist.options import ParseOptions, Precision
+from ctdist.options import ParseOptions
 from ctdist.parsing import constituency, pieces
-from ctdist.parsing.chart import Chart, cost, decode, score_charts
+from ctdist.parsing.chart import ALONE, Chart, Team, cost, decode, score_charts
 from ctdist.parsing.restore import restore
 from ctdist.trees import Span, Tree
 
@@ -60,12 +60,13 @@ class Parser:
     scorer: Scorer
     boundary_bonus: float = 0.0
     chart_words: int = ParseOptions.chart_words
+    team: Team = ALONE
 
     @classmethod
-    def load(cls, model: str | Path, precision: Precision = "auto") -> Parser:
+    def load(cls, model: str | Path, hardware: Hardware) -> Parser:
         folder = storage.find_model(model)
         bonus = storage.load_bonus(folder)
-        return cls(Scorer(storage.load_judge(folder), hardware.choose(precision)), bonus)
+        return cls(Scorer(storage.load_judge(folder), hardware), bonus)
 
     def parse(self, sentences: Iterable[str | Sequence[str]]) -> list[Tree]:
         """A tree for each sentence, given as text or as a list of tokens."""
@@ -82,6 +83,8 @@ class Parser:
     def progress(self, sentences: Iterable[Sentence] | None, title: str) -> tqdm:
         """A bar over tests, which tell the time left better than sentences do."""
         total = None
+        if self.team.index:
+            return tqdm(disable=True)
         if sentences is not None:
             total = sum(
                 len(constituency.plan(part)) for sentence in sentences for part in self._job(sentence).parts()
@@ -93,7 +96,7 @@ class Parser:
     def chart(
         self,
         sentences: Iterable[Sentence],
-        advance: Callable[[int], object] | None = None,
+        advance: Callable[[int], object] = lambda _: None,
         eager: bool = False,
     ) -> Iterator[Charted]:
         """Charts in input order. `eager` answers each sentence before it reads the next."""
@@ -101,7 +104,7 @@ class Parser:
         size = 0
         for sentence in sentences:
             job = self._job(sentence)
-            if job.joins:
+            if job.joins and self.team.index == 0:
                 log.warning(
                     "%s: too long to chart whole (%d tokens); parsing it in %d pieces",
                     sentence.where, len(sentence.tokens), len(job.pieces),
@@ -110,7 +113,7 @@ class Parser:
             size += sum(cost(end - start) for start, end in job.pieces)
             if (
                 eager
-                or size >= _GROUP_BATCHES * self.scorer.hardware.scoring_tokens
+                or size >= _GROUP_BATCHES * self.team.size * self.scorer.hardware.scoring_tokens
                 or len(jobs) == _GROUP_SENTENCES
             ):
                 yield self._score(jobs, advance)
@@ -124,7 +127,8 @@ class Parser:
             sentence, normalized, *pieces.cut(normalized.words, self.scorer.vocabulary, self.chart_words)
         )
 
-    def _score(self, jobs: list[_Job], advance: Callable[[int], object] | None) -> Charted:
+    def _score(self, jobs: list[_Job], advance: Callable[[int], object]) -> Charted:
         return Charted(
-            jobs, score_charts(self.scorer, [part for job in jobs for part in job.parts()], advance)
+            jobs,
+            score_charts(self.scorer, [part for job in jobs for part in job.parts()], advance, self.team),
         )

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctdist.judge.batch import Batch
+from ctdist.judge.batch import Batch, under_budget
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.parsing import constituency
 from ctdist.parsing.chart import Chart
@@ -50,10 +50,18 @@ def sample_spans(
 
 @dataclass(frozen=True)
 class SpanLoss:
-    """One forward pass: `weight` times the summed loss of these spans."""
+    """`weight` times the summed loss of these spans."""
 
     spans: Sequence[SampledSpan]
     weight: float
+
+    @property
+    def tokens(self) -> int:
+        return sum(span.tokens for span in self.spans)
+
+    def split(self, tokens: int) -> list[SpanLoss]:
+        groups = under_budget([span.tokens for span in self.spans], tokens)
+        return [SpanLoss([self.spans[i] for i in group], self.weight) for group in groups]
 
     def __call__(self, judge: nn.Module, device: torch.device) -> Tensor:
         log_odds = judge(Batch.of([ids for span in self.spans for ids in span.sequences], device))

@@ -1,37 +1,23 @@
-"""The one training loop. A stage supplies a model and each step's work; the loop owns the rest."""
+"""The one training loop. A stage supplies a task; the loop owns the rest, up to the exported model."""
 
-import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 from random import Random
 
-import torch
-from accelerate import Accelerator
-from torch import Tensor, nn
-from tqdm import tqdm
-
-from ctdist.errors import InputError
-from ctdist.folders import write_text
-from ctdist.hardware import Hardware
+from ctdist.errors import InputError, Stopped
+from ctdist.hardware import Hardware, out_of_memory
 from ctdist.options import TrainingOptions
-from ctdist.training import ranks
-from ctdist.training.checkpoints import Checkpoints
+from ctdist.training import checkpoint, saving, signals
+from ctdist.training.accumulation import Accumulator
+from ctdist.training.backends import BACKENDS, Backend
+from ctdist.training.metrics import Recorder, Report
+from ctdist.training.ranks import Ranks
+from ctdist.training.task import Task
 
 log = logging.getLogger(__name__)
-
-Part = Callable[[nn.Module, torch.device], Tensor]
-"""One forward pass, giving its term of the step's loss. The loss is the sum of all ranks' terms."""
-
-Work = Callable[[range], Iterator[Sequence[Part]]]
-"""This rank's parts for each of the steps: at least one, since a rank without would miss the exchange
-of gradients. A step's parts are asked for only after the update before it."""
-
-METRICS = "metrics.jsonl"
-_SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def learning_rate(options: TrainingOptions, step: int, steps: int) -> float:
@@ -39,77 +25,80 @@ def learning_rate(options: TrainingOptions, step: int, steps: int) -> float:
     return options.learning_rate * min(1.0, (step + 1) / max(1.0, options.warmup * steps))
 
 
-def train(
-    name: str,
-    model: nn.Module,
-    work: Work,
-    steps: int,
-    options: TrainingOptions,
-    accelerator: Accelerator,
-    hardware: Hardware,
-) -> None:
-    """Trains `model` in place, from the run's newest checkpoint if it has one."""
-    out, main = Path(options.out), accelerator.is_main_process
-    wrapped = accelerator.prepare_model(model.train())
-    optimizer = torch.optim.Adam(model.parameters(), options.learning_rate, (0.9, 0.999), 1e-6, fused=True)
-    checkpoints = Checkpoints(out / "checkpoints", accelerator, model, optimizer)
-    start = checkpoints.restore()
-    if start:
-        log.info("Resuming %s after step %d", out, start)
-    if main:
-        _rewind(out / METRICS, start)
+def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware) -> None:
+    """Trains from the run's newest checkpoint, if it has one, and writes the run's model."""
+    out = Path(options.out)
+    try:
+        backend, start = _resume(task, out, ranks, hardware)
+        with signals.noted():
+            done = _steps(backend, start, options)
+            if done == task.steps:
+                final = out / saving.CHECKPOINTS / checkpoint.name_of(done)
+                ranks.first(lambda: checkpoint.Checkpoint(final).export(out / "model"))
+                log.info("Wrote %s", out / "model")
+            if number := max(ranks.gather(signals.received)):
+                raise Stopped(number, f"{out} is saved after step {done}; the same command resumes it")
+    except (RuntimeError, MemoryError) as error:
+        if not out_of_memory(error):
+            raise
+        raise InputError(
+            "out of memory for the weights and Adam's state; lower --micro-batch-tokens, "
+            "or shard them with launch/fsdp2.yaml"
+        ) from None
 
-    remaining = range(start, steps)
-    began = logged = previous = time.monotonic()
-    with tqdm(desc=name, total=steps, initial=start, unit="step", disable=None if main else True) as bar:
-        for step, parts in zip(remaining, work(remaining), strict=True):
+
+def _resume(task: Task, out: Path, ranks: Ranks, hardware: Hardware) -> tuple[Backend, int]:
+    if ranks.size > 1 or ranks.launch.backend != "DDP":
+        stage = f" ZeRO-{ranks.launch.zero['stage']}" if ranks.launch.zero else ""
+        log.info("Training on %d ranks with %s%s", ranks.size, ranks.launch.backend, stage)
+    if saved := saving.latest(out, ranks):
+        log.info("Resuming %s after step %d", out, saved.step)
+        # Not strictly, since a tied weight is saved under one of its names.
+        task.network.load_state_dict(saved.weights(), strict=False)
+    backend = BACKENDS[ranks.launch.backend](task, ranks, hardware)
+    if saved:
+        backend.restore(saved.step, saved.tensor)
+    return backend, saved.step if saved else 0
+
+
+def _steps(backend: Backend, start: int, options: TrainingOptions) -> int:
+    """Takes steps up to the last, or until a signal, and returns how many are saved."""
+    task, ranks, out = backend.task, backend.ranks, Path(options.out)
+    accumulate = Accumulator(backend, options.micro_batch_tokens or backend.hardware.training_tokens)
+    with ExitStack() as stack:
+        recorder = stack.enter_context(closing(Recorder(out, task, start))) if ranks.index == 0 else None
+        saver = stack.enter_context(closing(saving.Saver(out, backend, options.keep_checkpoints, start)))
+        work = stack.enter_context(closing(task.work(range(start, task.steps), backend.weights)))
+        done, saved_at, reported = start, time.monotonic(), ranks.waited
+        while done < task.steps:
+            try:
+                loss = next(work)
+            except Stopped:
+                break
             # Dropout follows from the step too, so a resumed run repeats an unbroken one.
-            torch.manual_seed(Random(f"{options.seed} {step} {accelerator.process_index}").getrandbits(63))
-            loss = ranks.total(accelerator, _backward(wrapped, parts, accelerator, hardware))
-            if not math.isfinite(loss):
-                raise InputError(f"{out}: the loss is {loss} at step {step + 1}; try a lower --learning-rate")
-            rate = optimizer.param_groups[0]["lr"] = learning_rate(options, step, steps)
-            optimizer.step()
-            optimizer.zero_grad()
+            value = accumulate(loss, Random(f"{options.seed} {done} {ranks.index}").getrandbits(63))
+            rate = learning_rate(options, done, task.steps)
+            backend.update(rate)
+            done += 1
 
-            done, now = step + 1, time.monotonic()
-            if main:
-                record = {
-                    "step": done,
-                    "loss": loss,
-                    "learning_rate": rate,
-                    "seconds": round(now - previous, 3),
-                }
-                with (out / METRICS).open("a") as metrics:
-                    metrics.write(json.dumps(record) + "\n")
-            previous = now
-            bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
-            bar.update()
-            if bar.disable and (now - logged >= _SECONDS_BETWEEN_LOG_LINES or done in (start + 1, steps)):
-                left = tqdm.format_interval((now - began) / (done - start) * (steps - done))
-                log.info("%s: step %d of %d, loss %.3f, %s left", name, done, steps, loss, left)
-                logged = now
-            if done % options.checkpoint_every == 0 or done == steps:
-                checkpoints.save(done)
-    checkpoints.prune(keep=1)
-
-
-def _backward(
-    model: nn.Module, parts: Sequence[Part], accelerator: Accelerator, hardware: Hardware
-) -> Tensor:
-    total = torch.zeros((), device=hardware.device)
-    for number, part in enumerate(parts, 1):
-        # Only the last part exchanges gradients, so ranks may have different numbers of parts.
-        with nullcontext() if number == len(parts) else accelerator.no_sync(model):
-            with hardware.autocast():
-                loss = part(model, hardware.device)
-            # Ranks' gradients are averaged, and we need their sum.
-            accelerator.backward(loss * accelerator.num_processes)
-        total += loss.detach()
-    return total
-
-
-def _rewind(metrics: Path, steps: int) -> None:
-    """Forgets the steps after the checkpoint, which are about to be taken again."""
-    lines = metrics.read_text().splitlines(keepends=True) if metrics.exists() else []
-    write_text(metrics, "".join(lines[:steps]))
+            waited = ranks.waited + accumulate.waited
+            due = time.monotonic() - saved_at >= 60 * options.checkpoint_minutes
+            peak = backend.hardware.peak_bytes()
+            reports = ranks.gather(
+                Report(value, loss.tokens, waited - reported, peak, signals.received, saver.failed, due)
+            )
+            reported = waited
+            if not math.isfinite(total := sum(report.loss for report in reports)):
+                raise InputError(f"{out}: the loss is {total} at step {done}; lower --learning-rate")
+            if recorder:
+                recorder.record(done, rate, reports)
+            if any(report.save_failed for report in reports):
+                saver.wait()
+            if any(report.signal for report in reports):
+                break
+            if reports[0].save_due or done % options.checkpoint_every == 0:
+                saver.save(done)
+                saved_at = time.monotonic()
+        saver.save(done)
+        saver.wait()
+    return done

@@ -1,42 +1,107 @@
-"""The processes of one job, and how work is dealt among them."""
+"""The processes of one job, and what they tell each other."""
+
+from __future__ import annotations
 
 import heapq
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cache
+from itertools import islice
+from typing import Any, TypeVar
 
 import torch
+import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
-from ctdist.errors import InputError
+from ctdist import hardware
+from ctdist.errors import InputError, Stopped
+from ctdist.training import launch
+
+T = TypeVar("T")
+
+# Ranks wait while the first one shards raw text.
+_TIMEOUT = timedelta(hours=2)
+_STREAM_CHUNK = 1_024
 
 
-def start() -> Accelerator:
+@dataclass
+class Ranks:
+    """Every rank must make the same calls, in the same order."""
+
+    accelerator: Accelerator
+    launch: launch.Launch
+    index: int
+    size: int
+    group: Any = None
+    waited: float = 0.0
+    """Seconds spent so far waiting for other ranks."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.accelerator.device
+
+    def channel(self) -> Ranks:
+        """The same ranks on a connection of their own. Gloo needs no GPU, and notices a dead peer."""
+        group = dist.new_group(backend="gloo", timeout=_TIMEOUT) if self.size > 1 else None
+        return replace(self, group=group, waited=0.0)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in order of rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            began = time.monotonic()
+            dist.all_gather_object(values, value, self.group)
+            self.waited += time.monotonic() - began
+        return values
+
+    def each(self, action: Callable[[], T]) -> list[T]:
+        """Every rank's result. A fault on one is raised on all, so that none is left waiting."""
+        result: Any
+        try:
+            result = action()
+        except (InputError, OSError, Stopped) as error:
+            result = error
+        results = self.gather(result)
+        for found in results:
+            if isinstance(found, Exception):
+                raise found
+        return results
+
+    def first(self, action: Callable[[], T]) -> T:
+        """The result of an action that the first rank alone takes."""
+        results: list[Any] = self.each(lambda: action() if self.index == 0 else None)
+        return results[0]
+
+    def stream(self, items: Iterable[T]) -> Iterator[T]:
+        """The first rank's items, on every rank."""
+        remaining = iter(items)
+        while chunk := self.first(lambda: list(islice(remaining, _STREAM_CHUNK if self.size > 1 else 1))):
+            yield from chunk
+
+
+@cache
+def join() -> Ranks:
     """Joins the job that the launcher describes, or makes a job of one process."""
-    for backend in ("FSDP", "DEEPSPEED"):
-        if os.environ.get(f"ACCELERATE_USE_{backend}", "").lower() == "true":
-            raise InputError(f"{backend} is not supported; launch with plain data parallelism")
+    asked = launch.adopt()
+    hardware.check_gpu()
     accelerator = Accelerator(
         # Unless told that it runs on processors, Accelerate leaves each rank to train alone.
         cpu=not torch.cuda.is_available(),
         mixed_precision="no",
+        dynamo_backend="no",
+        gradient_accumulation_steps=1,
         kwargs_handlers=[
             DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True),
-            # Ranks wait while the first one shards raw text, or charts a long sentence.
-            InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=2)),
+            InitProcessGroupKwargs(backend=None, timeout=_TIMEOUT),
         ],
     )
-    launched = int(os.environ.get("WORLD_SIZE", 1))
-    if accelerator.num_processes != launched:
-        raise InputError(f"{launched} processes were launched, but {accelerator.num_processes} joined")
-    return accelerator
-
-
-def total(accelerator: Accelerator, value: float | torch.Tensor) -> float:
-    """The sum of `value` over ranks. Every rank must call this."""
-    return accelerator.reduce(
-        torch.as_tensor(value, dtype=torch.float32, device=accelerator.device), "sum"
-    ).item()
+    size = accelerator.num_processes
+    if size != (launched := int(os.environ.get("WORLD_SIZE", 1))):
+        raise InputError(f"{launched} processes were launched, but {size} joined")
+    return Ranks(accelerator, asked, accelerator.process_index, size).channel()
 
 
 def deal(costs: Sequence[int], ranks: int) -> list[list[int]]:

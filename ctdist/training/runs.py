@@ -1,13 +1,14 @@
 """A run's folder: claimed by one job at a time, and only for the run that it already holds."""
 
+import fcntl
+import logging
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import filelock
 import yaml
-from accelerate import Accelerator
 
 from ctdist.corpus import files
 from ctdist.corpus.sharding import refuse_nesting, shard
@@ -15,26 +16,30 @@ from ctdist.corpus.shards import Shards
 from ctdist.errors import InputError
 from ctdist.folders import PARTIAL, check_version, remove, write_text
 from ctdist.options import CorpusOptions, Options, settings
+from ctdist.training.ranks import Ranks
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
 _LOCK = ".lock"
+_LOCK_SECONDS = 2
 
 
 @contextmanager
 def claim(
-    out: Path,
-    command: str,
-    options: Options,
-    inputs: Mapping[str, list[str]],
-    model: str,
-    accelerator: Accelerator,
+    out: Path, command: str, options: Options, inputs: Mapping[str, list[str]], model: str, ranks: Ranks
 ) -> Iterator[None]:
     """Holds `out` for the run that these options, inputs and starting model's fingerprint define."""
-    if not accelerator.is_main_process:
-        accelerator.wait_for_everyone()
+    with ExitStack() as stack:
+        ranks.first(lambda: stack.enter_context(_hold(out, command, options, inputs, model)))
         yield
-        return
+
+
+@contextmanager
+def _hold(
+    out: Path, command: str, options: Options, inputs: Mapping[str, list[str]], model: str
+) -> Iterator[None]:
     for paths in inputs.values():
         refuse_nesting(paths, out)
     fingerprints = {name: files.fingerprint(paths) for name, paths in inputs.items()} | {"model": model}
@@ -43,30 +48,45 @@ def claim(
     if existed and not (out / CONFIG).exists() and (out.is_file() or _contents(out)):
         raise InputError(f"{out}: already holds something that is not a run; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
-    # The system drops this lock when its holder dies, so a killed job never blocks the next.
-    lock = filelock.FileLock(out / _LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{out}: another job is using this run") from None
-    new = not (out / CONFIG).exists()
-    try:
-        if new:
-            write_text(out / CONFIG, yaml.safe_dump(header | settings(options), sort_keys=False))
-        else:
-            _compare(out, header | settings(options, defining=True))
+    with (out / _LOCK).open("a") as lock:
+        _take(lock, out)
+        new = not (out / CONFIG).exists()
+        try:
+            if new:
+                write_text(out / CONFIG, yaml.safe_dump(header | settings(options), sort_keys=False))
+            else:
+                _compare(out, header | settings(options, defining=True))
             for leftover in list(out.glob(f"**/{PARTIAL}*")):
                 remove(leftover)
-        accelerator.wait_for_everyone()
-        yield
-    except (InputError, OSError):
-        # A run that failed before its first step must not block the corrected command.
-        if new and not any(path.stat().st_size for path in out.glob("**/metrics.jsonl")):
-            for path in _contents(out) if existed else [out]:
-                remove(path)
-        raise
-    finally:
-        lock.release()
+            yield
+        except (InputError, OSError):
+            # A run that failed before its first step must not block the corrected command.
+            if new and not any(path.stat().st_size for path in out.glob("**/metrics.jsonl")):
+                for path in _contents(out) if existed else [out]:
+                    remove(path)
+            raise
+
+
+def _take(lock: IO[str], out: Path) -> None:
+    """A POSIX lock, since it works over NFS, dies with its holder, and is not inherited by workers."""
+    # A job that was just killed takes a moment to go.
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except (BlockingIOError, PermissionError):
+            if time.monotonic() > deadline:
+                raise InputError(f"{out}: another job is using this run") from None
+            time.sleep(0.1)
+        except OSError as error:
+            raise InputError(f"{out}: its file system cannot lock the run: {error.strerror}") from None
+
+
+def finished(out: Path, ranks: Ranks) -> bool:
+    if done := ranks.first((out / "model").exists):
+        log.info("This stage is finished already: %s", out / "model")
+    return done
 
 
 def _contents(out: Path) -> list[Path]:
@@ -96,11 +116,9 @@ def _differences(held: dict[str, Any], wanted: dict[str, Any], prefix: str = "")
             yield f"{prefix}{key} was {held.get(key)}, not {value}"
 
 
-def shards_of(paths: list[str], folder: Path, options: CorpusOptions, accelerator: Accelerator) -> Shards:
+def shards_of(paths: list[str], folder: Path, options: CorpusOptions, ranks: Ranks) -> Shards:
     """Shards are read where they lie. Anything else is sharded into `folder`, once."""
     if len(paths) == 1 and files.is_shards(Path(paths[0])):
         return Shards(Path(paths[0]))
-    if accelerator.is_main_process and not files.is_shards(folder):
-        shard(paths, folder, options)
-    accelerator.wait_for_everyone()
+    ranks.first(lambda: None if files.is_shards(folder) else shard(paths, folder, options))
     return Shards(folder)

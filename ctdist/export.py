@@ -1,0 +1,36 @@
+"""`ctdist export`: a checkpoint as a plain model folder, with no cluster."""
+
+import logging
+from pathlib import Path
+
+from ctdist.errors import InputError
+from ctdist.options import ExportOptions
+from ctdist.training import checkpoint
+
+log = logging.getLogger(__name__)
+
+
+def _find(path: Path) -> checkpoint.Checkpoint:
+    if not path.is_dir():
+        raise InputError(f"{path}: no such folder")
+    if (path / checkpoint.MANIFEST).exists() or path.name.startswith("step-"):
+        return checkpoint.Checkpoint(path).verified()
+    # A folder of checkpoints, a stage's run, or a whole pipeline's.
+    for inner in ("", "checkpoints", "refine/checkpoints", "realfake/checkpoints"):
+        found, faults = checkpoint.newest_good(path / inner)
+        for fault in faults.values():
+            log.warning("%s; using an earlier checkpoint", fault)
+        if found:
+            return found
+    raise InputError(f"{path}: holds no checkpoint")
+
+
+def main(options: ExportOptions) -> None:
+    out = Path(options.out)
+    if len(options.paths) > 1:
+        raise InputError("export takes one checkpoint or run")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out}: already holds something; choose another --out")
+    found = _find(Path(options.paths[0]))
+    found.export(out)
+    log.info("Wrote %s from %s", out, found.folder)

@@ -1,0 +1,50 @@
+"""`ctdist parse`. Under a launcher, the first rank reads and prints, and all ranks score."""
+
+import os
+import sys
+from collections.abc import Iterator
+
+from ctdist import cli
+from ctdist.corpus import files, readers
+from ctdist.corpus.passages import Sentence, checked
+from ctdist.errors import InputError
+from ctdist.options import ParseOptions
+
+
+def main(options: ParseOptions) -> None:
+    paths = options.paths or [files.STDIN]
+
+    def sentences() -> Iterator[Sentence]:
+        for passage in readers.read(paths, options):
+            yield from map(checked, passage.sentences(options.prose))
+
+    # Reading costs nothing beside scoring, so a fault in a file stops us before the first tree.
+    rereadable = not any(
+        files.is_stream(source) or source.startswith(files.DATASET) for source in files.expand(paths)
+    )
+    first = os.environ.get("RANK", "0") == "0"
+    if rereadable and first:
+        for _ in sentences():
+            pass
+
+    from ctdist import hardware
+    from ctdist.parsing.parser import Parser
+    from ctdist.training.ranks import join
+
+    ranks = join()
+    if ranks.launch.backend == "DeepSpeed":
+        raise InputError("DeepSpeed's launcher prints among the trees; parse with launch/multi-gpu.yaml")
+    parser = Parser.load(options.model, hardware.choose(options.precision, ranks.device, options.kernels))
+    parser.chart_words, parser.team = options.chart_words, ranks
+    bonus = parser.boundary_bonus if options.boundary_bonus is None else options.boundary_bonus
+    typed = paths == [files.STDIN] and ranks.size == 1 and sys.stdin.isatty()
+    with parser.progress(sentences() if rereadable else None, "parse") as bar:
+        for group in parser.chart(ranks.stream(sentences()), bar.update, eager=typed):
+            if first:
+                bar.clear()
+                sys.stdout.buffer.write("".join(f"{tree}\n" for tree in group.trees(bonus)).encode())
+                sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    cli.run(["parse", *sys.argv[1:]])

@@ -1,0 +1,59 @@
+"""Requests to stop. Training notes them, and stops where it can save."""
+
+import signal
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from torch.utils.data import DataLoader, Dataset
+
+from ctdist.errors import Stopped
+
+T = TypeVar("T")
+
+_REQUESTS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
+received = 0
+"""The first signal that came, or 0."""
+
+
+def _note(number: int, _: object) -> None:
+    global received
+    if number == received == signal.SIGINT:
+        raise KeyboardInterrupt
+    received = received or number
+
+
+@contextmanager
+def noted() -> Iterator[None]:
+    global received
+    received = 0
+    previous = {number: signal.signal(number, _note) for number in _REQUESTS}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def check(*_: object) -> None:
+    """Gives up the step under way. Call it inside `Ranks.each`, so that all ranks do."""
+    if received:
+        raise Stopped(received)
+
+
+def _ignore(_: int) -> None:
+    for number in _REQUESTS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def load(dataset: Dataset[T], steps: range, workers: int) -> Generator[T, None, None]:
+    """The steps' items, from workers that outlast a signal to the whole job: their death would end it."""
+    loader = DataLoader(dataset, batch_size=None, sampler=steps, num_workers=workers, worker_init_fn=_ignore)
+    items: Any = iter(loader)
+    try:
+        yield from items
+    finally:
+        if workers:
+            # At exit, multiprocessing would send them SIGTERM and wait for ever.
+            items._shutdown_workers()
