@@ -25,7 +25,7 @@ from slurm_cluster import Cluster
 
 pytestmark = pytest.mark.slow
 
-STEPS = 300
+STEPS = {"realfake": 1000, "refine": 300}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def long_run(tmp_path_factory, text):
     start = tiny_model(folder / "a model's $HOME", dropout=0.1)
 
     def build(stage):
-        arguments = [*stage_arguments(stage, start, text), "--steps", STEPS, "--batch-size", 3]
+        arguments = [*stage_arguments(stage, start, text), "--steps", STEPS[stage], "--batch-size", 3]
         arguments += ["--checkpoint-every", 1000]
         Job(stage, *arguments, "--out", folder / stage, ranks=2).finish()
         return arguments, folder / stage
