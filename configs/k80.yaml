@@ -9,7 +9,6 @@ realfake:
   batch_size: 32  # and as many fakes
   learning_rate: 3.0e-5
   warmup: 0.1
-  micro_batch_tokens: 4096
   decode_bonus: 0
 refine:
   max_words: 40  # one pass over whatever --sentences names
@@ -17,7 +16,6 @@ refine:
   tests_per_sentence: 16
   learning_rate: 3.0e-5
   warmup: 0.1
-  micro_batch_tokens: 4096
   exact: true
   boundary_bonus: 0
   decode_bonus: 0

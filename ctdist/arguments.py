@@ -96,12 +96,18 @@ def read_recipe(name: str) -> dict[str, Any]:
         else:
             entries.append(("", key, recipe.get(key.value)))
     parser, values = _parser("run", RunOptions), {}
-    known = set(parser.get_defaults().keys())
+    defaults = parser.get_defaults()
+    known = set(defaults.keys()) - {"config"}
     for prefix, key, value in entries:
         setting = prefix + key.value.replace("-", "_")
         where = f"{path}:{key.start_mark.line + 1}"
         if setting not in known:
             raise InputError(f"{where}: unknown setting {setting}")
+        if isinstance(defaults[setting], list):
+            values[setting] = value if isinstance(value, list) else [value]
+            if not all(isinstance(item, str) for item in values[setting]):
+                raise InputError(f"{where}: {setting} must be a path or a list of paths")
+            continue
         try:
             values[setting] = parser.parse_object({setting: value})[setting]
         except InputError as error:
@@ -112,19 +118,14 @@ def read_recipe(name: str) -> dict[str, Any]:
 def parse_options(command: str, kind: type[Chosen], arguments: Sequence[str]) -> Chosen:
     """The command line overrides the recipe, which overrides the defaults."""
     parser = _parser(command, kind)
-    if command in ("run", "fetch", "realfake", "refine"):
-        parser.add_argument(
-            "--config",
-            default="quickstart" if issubclass(kind, RunOptions) else None,
-            metavar="RECIPE",
-            help="a recipe's name or file",
-        )
-        if recipe := parser.parse_args(list(arguments)).config:
-            known = set(parser.get_defaults().keys())
-            own = {key.removeprefix(f"{command}."): value for key, value in read_recipe(recipe).items()}
-            parser.set_defaults({key: value for key, value in own.items() if key in known})
+    given = parser.parse_args(list(arguments)).as_dict()
+    if given.get("config"):
+        known = set(parser.get_defaults().keys())
+        own = {key.removeprefix(f"{command}."): value for key, value in read_recipe(given["config"]).items()}
+        # A repeated flag extends its list, which must not begin with the recipe's.
+        replaced = {key for key, value in given.items() if isinstance(value, list) and value}
+        parser.set_defaults({key: value for key, value in own.items() if key in known - replaced})
     values = parser.parse_args(list(arguments)).as_dict()
-    values.pop("config", None)
     for name in sorted(_REQUIRED.get(command, ())):
         if not values[name]:
             raise InputError(f"{command} needs {'an input' if name == 'paths' else flag(name)}")

@@ -13,7 +13,7 @@ from tqdm import tqdm
 import ctdist
 from ctdist import options
 from ctdist.arguments import parse_options
-from ctdist.errors import InputError, Stopped, reason
+from ctdist.errors import InputError, Stopped
 
 COMMANDS: dict[str, tuple[type[options.Options], str]] = {
     "run": (options.RunOptions, "ctdist.pipeline"),
@@ -78,7 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except RuntimeError as error:
         if "gloo/transport" not in str(error) and "torch.distributed" not in type(error).__module__:
             raise
-        _say(f"error: lost contact with another rank: {reason(error)}")
+        # NCCL gives its cause last.
+        _say(f"error: lost contact with another rank: {' '.join(str(error).split())}")
         return 1
     except Stopped as stop:
         number, outcome = stop.args

@@ -69,21 +69,26 @@ class ComputeOptions(Options):
 
 
 @dataclass(kw_only=True)
-class TrainingOptions(ComputeOptions, CorpusOptions):
+class JobOptions(ComputeOptions):
+    config: str | None = option(None, "a recipe's name or file", free=True)
+    seed: int = option(0, "decides the order of data and every random choice", least=0)
+    micro_batch_tokens: int | None = option(
+        None, "tokens in one backward pass; fewer need less memory (default: by device)", least=1, free=True
+    )
+
+
+@dataclass(kw_only=True)
+class TrainingOptions(JobOptions, CorpusOptions):
     out: str = option("", "the run's folder", free=True)
     steps: int | None = option(None, "updates (default: one pass over the sentences)", least=1)
     batch_size: int = option(32, "sentences in an update, over all ranks", least=1)
     learning_rate: float = option(3e-5, "Adam's rate after the warm-up", least=0)
     warmup: float = option(0.1, "the share of steps over which the rate rises", least=0)
-    seed: int = option(0, "decides the order of data and every random choice", least=0)
     decode_bonus: float = option(0.0, "the boundary bonus that the exported model parses with", least=0)
     checkpoint_every: int = option(1_000, "steps between checkpoints", least=1, free=True)
     checkpoint_minutes: float = option(15.0, "the longest time between checkpoints", least=0, free=True)
     keep_checkpoints: int = option(3, "how many of the newest checkpoints to keep", least=1, free=True)
     gradient_checkpointing: bool = option(False, "recompute activations to save memory", free=True)
-    micro_batch_tokens: int | None = option(
-        None, "tokens in one backward pass; fewer need less memory (default: by device)", least=1, free=True
-    )
 
 
 @dataclass(kw_only=True)
@@ -148,18 +153,18 @@ class ScoringOptions(Options):
 
 
 @dataclass(kw_only=True)
-class RunOptions(ComputeOptions, InputOptions):
+class RunOptions(JobOptions, InputOptions):
     """Train, refine and score a parser by a recipe, skipping finished stages."""
 
+    config: str | None = option("quickstart", "a recipe's name or file", free=True)
     corpus: list[str] = option([], "text for real/fake training (default: the bundled sample)", free=True)
-    sentences: list[str] = option([], "text to refine on (default: the corpus)", free=True)
+    sentences: list[str] = option([], "text to refine on (default: the corpus's first 5,000)", free=True)
     gold: list[str] = option(
         [], "trees to score against (default: the bundled, model-labelled ones)", free=True
     )
     out: str = option("", "the run's folder", free=True)
-    seed: int = option(0, "decides the order of data and every random choice", least=0)
     model: str | None = option(None, "a judge to refine, instead of training one", free=True)
-    until: Literal["realfake", "refine"] = option("refine", "the last stage")
+    until: Literal["realfake", "refine"] = option("refine", "the last stage", free=True)
     realfake: RealFakeOptions = field(default_factory=RealFakeOptions)
     refine: RefineOptions = field(default_factory=RefineOptions)
     evaluate: ScoringOptions = field(default_factory=ScoringOptions)

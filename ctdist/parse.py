@@ -2,13 +2,20 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ctdist import cli
 from ctdist.corpus import files, readers
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.errors import InputError
 from ctdist.options import ParseOptions
+from ctdist.trees import Tree
+
+
+def _print(trees: Iterable[Tree]) -> None:
+    sys.stdout.buffer.write("".join(f"{tree}\n" for tree in trees).encode())
+    sys.stdout.buffer.flush()
 
 
 def main(options: ParseOptions) -> None:
@@ -40,10 +47,8 @@ def main(options: ParseOptions) -> None:
     typed = paths == [files.STDIN] and ranks.size == 1 and sys.stdin.isatty()
     with parser.progress(sentences() if rereadable else None, "parse") as bar:
         for group in parser.chart(ranks.stream(sentences()), bar.update, eager=typed):
-            if first:
-                bar.clear()
-                sys.stdout.buffer.write("".join(f"{tree}\n" for tree in group.trees(bonus)).encode())
-                sys.stdout.buffer.flush()
+            bar.clear()
+            ranks.first(partial(_print, group.trees(bonus)))
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from ctdist.evaluation import protocol
 from ctdist.evaluation.baselines import score_baseline
 from ctdist.evaluation.command import table
 from ctdist.evaluation.drawing import draw
-from ctdist.folders import whole, write_text
+from ctdist.folders import PARTIAL, remove, whole, write_text
 from ctdist.judge import storage
-from ctdist.options import SAMPLE_TEXT, SAMPLE_TREES, InputOptions, RunOptions
+from ctdist.options import SAMPLE_TEXT, SAMPLE_TREES, InputOptions, JobOptions, RunOptions
 from ctdist.parsing.parser import Parser
 from ctdist.training import runs
 from ctdist.training.metrics import METRICS
@@ -26,16 +26,14 @@ log = logging.getLogger(__name__)
 
 _STAGES = {"realfake": "real/fake", "refine": "refined"}
 _DRAWN = 3
+_CORPUS_SENTENCES = 5_000
 
 
 def _resolve(options: RunOptions) -> RunOptions:
     """Fills in the inputs, and hands each stage its folder and the settings that they share."""
     out, corpus = Path(options.out), options.corpus or [SAMPLE_TEXT]
     sentences = options.sentences or list(corpus)
-    shared = {
-        name: getattr(options, name)
-        for name in ["seed", "precision", "kernels", *(f.name for f in fields(InputOptions))]
-    }
+    shared = {spec.name: getattr(options, spec.name) for spec in fields(JobOptions) + fields(InputOptions)}
     first = replace(options.realfake, corpus=list(corpus), out=str(out / "realfake"), **shared)
     second = replace(
         options.refine,
@@ -44,6 +42,9 @@ def _resolve(options: RunOptions) -> RunOptions:
         out=str(out / "refine"),
         **shared,
     )
+    if not options.sentences:
+        # Refining on all of a large corpus would take years.
+        second = replace(second, limit=second.limit or _CORPUS_SENTENCES)
     gold = options.gold or [SAMPLE_TREES]
     return replace(options, corpus=corpus, sentences=sentences, gold=gold, realfake=first, refine=second)
 
@@ -74,8 +75,14 @@ def _parse(stage: str, sentences: list[Sentence], options: RunOptions, ranks: Ra
 
 
 def _publish(stage: str, out: Path) -> None:
-    if not (out / "model").exists():
-        with whole(out / "model") as folder:
+    """Copies the last stage's model to the top, over that of an earlier stage."""
+    target = out / "model"
+    if target.exists() and stage == "refine" and (out / "realfake/model").exists():
+        held, earlier, last = (storage.fingerprint(out / name / "model") for name in ("", *_STAGES))
+        if held == earlier != last:
+            remove(target.rename(out / f"{PARTIAL}model"))
+    if not target.exists():
+        with whole(target) as folder:
             shutil.copytree(out / stage / "model", folder)
 
 
@@ -128,6 +135,8 @@ def main(options: RunOptions) -> None:
             realfake.main(options.realfake)
         if "refine" in stages:
             refine.main(replace(options.refine, sentences=[str(text.folder)]))
+        # An earlier command may have gone further than this one's --until.
+        stages = ranks.first(lambda: [stage for stage in _STAGES if (out / stage / "model").exists()])
         ranks.first(lambda: _publish(stages[-1], out))
         for stage in stages:
             _parse(stage, sentences, options, ranks)

@@ -87,7 +87,7 @@ def main(options: RealFakeOptions) -> None:
         if runs.finished(out, ranks):
             return
         machine = hardware.choose(options.precision, ranks.device, options.kernels)
-        torch.manual_seed(options.seed)
+        torch.manual_seed(options.seed % 2**64)
         judge = storage.load_encoder(encoder)
         if options.gradient_checkpointing:
             judge.enable_checkpointing()

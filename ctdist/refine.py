@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctdist import cli, hardware, realfake
+from ctdist.arguments import parse_options
 from ctdist.corpus import files
 from ctdist.corpus.order import Order
+from ctdist.errors import InputError
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions, RefineOptions
@@ -39,6 +41,23 @@ def step_loss(step: int, scorer: Scorer, order: Order, options: RefineOptions, r
     return SpanLoss(spans, 1 / max(1, sum(ranks.gather(len(spans)))))
 
 
+def _default_judge(options: RefineOptions, ranks: Ranks) -> str:
+    """The run that `realfake` writes when given no folder, trained now if it is not finished."""
+    recipe = parse_options(
+        "realfake", RealFakeOptions, ["--config", options.config] if options.config else []
+    )
+    first = replace(recipe, out=RealFakeOptions.out, precision=options.precision, kernels=options.kernels)
+    if not ranks.first((Path(first.out) / "model").exists):
+        files.expand(options.sentences)
+        log.info("No --model, and no judge in %s: training one first", first.out)
+        try:
+            realfake.main(first)
+        except InputError as error:
+            cause = str(error).removesuffix("; choose another --out")
+            raise InputError(f"{cause}; name a finished judge with --model") from None
+    return first.out
+
+
 def main(options: RefineOptions) -> None:
     if not options.sentences:
         # The whole sample would take a laptop many hours.
@@ -48,12 +67,7 @@ def main(options: RefineOptions) -> None:
         )
     ranks, out = join(), Path(options.out)
     if options.model is None:
-        first = RealFakeOptions(precision=options.precision, kernels=options.kernels)
-        options = replace(options, model=first.out)
-        if not ranks.first((Path(first.out) / "model").exists):
-            files.expand(options.sentences)
-            log.info("No --model, and no judge in %s: training one first", first.out)
-            realfake.main(first)
+        options = replace(options, model=_default_judge(options, ranks))
     start = storage.find_model(str(options.model))
     inputs = {"sentences": options.sentences}
     with runs.claim(out, "refine", options, inputs, storage.fingerprint(start), ranks):

@@ -144,15 +144,16 @@ def test_a_launch_that_starts_too_few_processes_stops(tmp_path):
 
 
 @pytest.mark.slow
-def test_ranks_do_not_outlive_a_killed_launcher(tmp_path, model, text):
+@pytest.mark.parametrize(("file", "count"), [("single", 1), ("cpu-2", 2)])
+def test_ranks_do_not_outlive_a_killed_launcher(tmp_path, model, text, file, count):
     arguments = [*stage_arguments("realfake", model, text), "--steps", 10**6, "--out", tmp_path]
     process = subprocess.Popen(
-        launcher("--config_file", "launch/cpu-2.yaml", "ctdist/realfake.py", *arguments), cwd=ROOT
+        launcher("--config_file", f"launch/{file}.yaml", "ctdist/realfake.py", *arguments), cwd=ROOT
     )
     until(lambda: steps_taken(tmp_path) or process.poll() is not None)
     ranks = psutil.Process(process.pid).children()
     process.send_signal(signal.SIGKILL)
-    assert len(ranks) == 2
+    assert len(ranks) == count
     until(lambda: all(not rank.is_running() or rank.status() == "zombie" for rank in ranks), seconds=30)
 
 

@@ -193,3 +193,33 @@ def test_a_stage_takes_its_part_of_a_recipe_and_flags_override_it():
     assert (chosen.limit, chosen.precision, chosen.out) == (7, "fp32", "2024")
     assert parse_options("refine", RefineOptions, ["--config", "paper"]).boundary_bonus == 0
     assert parse_options("refine", RefineOptions, []).boundary_bonus > 0
+
+
+def test_a_recipe_takes_one_path_or_several_and_the_command_line_replaces_them(tmp_path, refused):
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text("gold: /gold.mrg\ncorpus: [a.txt, b.txt]\nsentences: [c.txt]\n")
+    arguments = ["--config", str(recipe), "--out", "x", "--sentences", "d.txt", "--sentences", "e.txt"]
+    options = parse_options("run", RunOptions, arguments)
+    assert (options.gold, options.corpus) == (["/gold.mrg"], ["a.txt", "b.txt"])
+    assert options.sentences == ["d.txt", "e.txt"]
+    recipe.write_text("seed: 1\ngold: 23\n")
+    assert "recipe.yaml:2: gold must be a path" in refused("run", *arguments)
+
+
+def test_a_run_goes_on_from_until(ctdist, tmp_path, model, text):
+    command = [
+        "run",
+        "--corpus",
+        text,
+        "--realfake.encoder",
+        model,
+        "--realfake.steps",
+        1,
+        "--refine.steps",
+        1,
+    ]
+    command += ["--evaluate.max-words", 6, "--out", tmp_path]
+    for until, last in [("realfake", "realfake"), ("refine", "refine"), ("realfake", "refine")]:
+        assert ("refined" in ctdist(*command, "--until", until)) == (last == "refine")
+        name = "model/model.safetensors"
+        assert (tmp_path / name).read_bytes() == (tmp_path / last / name).read_bytes()

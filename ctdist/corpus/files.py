@@ -1,6 +1,5 @@
 """Finding input files, and reading them as numbered lines."""
 
-import codecs
 import gzip
 import hashlib
 import io
@@ -68,7 +67,8 @@ def fingerprint(paths: Iterable[str]) -> str:
         if source.startswith(DATASET):
             digest.update(source.encode())
         else:
-            with (path / MANIFEST if path.is_dir() else path).open("rb") as file:
+            # A shard folder's state.json holds the digest of its own inputs and settings.
+            with (path / "state.json" if path.is_dir() else path).open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:32]
 
@@ -81,7 +81,7 @@ def read_lines(source: str, encoding: str = "utf-8") -> Lines:
     """The lines of a file, gzipped or not, stripped and numbered, without the blank ones."""
     name, number = display(source), 0
     try:
-        codecs.lookup(encoding)
+        io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError:
         raise InputError(f"--encoding {encoding} is not a known encoding") from None
     with ExitStack() as stack:

@@ -21,19 +21,15 @@ from ctdist.corpus import files, readers, shards
 from ctdist.corpus.normalize import normalize
 from ctdist.corpus.passages import Passage
 from ctdist.corpus.tokens import MAX_TOKENS
-from ctdist.errors import InputError
+from ctdist.errors import InputError, Stopped
 from ctdist.folders import whole
 from ctdist.options import CorpusOptions, ShardOptions
+from ctdist.processes import cores, die_with
 
 log = logging.getLogger(__name__)
 
 _CHUNK_SIZE = 400_000
 _CHUNKS_WORTH_A_POOL = 8
-
-
-def cores() -> int:
-    """The cores that this process may use, which under Slurm are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _chunks(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
@@ -54,14 +50,17 @@ def _tokenize(chunk: list[Passage]) -> pa.RecordBatch:
     return pa.record_batch([words, lengths], schema=shards.SCHEMA)
 
 
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    die_with(parent)
+
+
 def _tokenize_in_order(chunks: Iterator[list[Passage]], workers: int) -> Iterator[pa.RecordBatch]:
     yield from map(_tokenize, islice(chunks, _CHUNKS_WORTH_A_POOL if workers > 1 else None))
     pending: deque[Future[pa.RecordBatch]] = deque()
     # Forking a process that already runs torch's or Arrow's threads can deadlock.
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(
-        max(workers, 1), context, signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
+    with ProcessPoolExecutor(max(workers, 1), context, _start_worker, (os.getpid(),)) as pool:
         for chunk in chunks:
             pending.append(pool.submit(_tokenize, chunk))
             if len(pending) > 2 * workers:
@@ -151,4 +150,12 @@ def shard(paths: list[str], out: Path, options: CorpusOptions) -> None:
 
 
 def main(options: ShardOptions) -> None:
-    shard(options.paths, Path(options.out), options)
+    def stop(number: int, _: object) -> None:
+        raise Stopped(number, "nothing was written")
+
+    # As an exception, the signal removes the partial output on its way up.
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        shard(options.paths, Path(options.out), options)
+    finally:
+        signal.signal(signal.SIGTERM, previous)

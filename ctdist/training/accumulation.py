@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ctdist.errors import InputError
 from ctdist.hardware import out_of_memory
+from ctdist.training import signals
 from ctdist.training.backends import Backend
 from ctdist.training.task import Loss
 
@@ -43,6 +44,9 @@ class Accumulator:
         torch.manual_seed(seed)
         total = torch.zeros((), device=backend.hardware.device)
         for number, part in enumerate(parts, 1):
+            if backend.ranks.size == 1:
+                # With no other rank waiting, the step can be given up between passes.
+                signals.check()
             began, last = time.monotonic(), number == len(parts)
             try:
                 total += backend.backward(part, last)
@@ -62,7 +66,7 @@ class Accumulator:
         if len(failed.split(0)) < 2:
             raise InputError(
                 f"out of memory on one example of {failed.tokens} tokens; "
-                "use --gradient-checkpointing, or a smaller encoder"
+                "turn on gradient checkpointing, or use a smaller encoder"
             ) from None
         if exchanging:
             raise InputError(

@@ -3,8 +3,6 @@
 import json
 import logging
 import os
-import threading
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -15,8 +13,8 @@ import psutil
 import torch
 from torch.torch_version import TorchVersion
 
-from ctdist.corpus.sharding import cores
 from ctdist.errors import InputError, reason
+from ctdist.processes import cores, die_with
 
 log = logging.getLogger(__name__)
 
@@ -89,24 +87,25 @@ def adopt() -> Launch:
     # Accelerate would shard on GPUs alone, and fall back to DDP elsewhere. `backends` does it anywhere.
     for name in ("ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED"):
         os.environ.pop(name, None)
-    if "ACCELERATE_MIXED_PRECISION" in os.environ and not torch.cuda.is_available():
-        _use_the_cores()
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
+    parent, elastic = os.getppid(), "TORCHELASTIC_RUN_ID" in os.environ
+    words = psutil.Process(parent).cmdline() if "ACCELERATE_MIXED_PRECISION" in os.environ else []
+    accelerate = any(word.endswith(("launch", "launch.py")) for word in words)
+    if accelerate or elastic:
+        # Left behind by a killed launcher, this process would hold the run against its requeue.
+        die_with(parent)
+    if not torch.cuda.is_available():
+        # Accelerate gives each process one thread, unless the user chose a number.
+        if accelerate and not any("num_cpu_threads" in word.replace("-", "_") for word in words):
+            _use_the_cores(psutil.Process(parent))
+    elif elastic and _local_ranks() > (gpus := torch.cuda.device_count()):
+        raise InputError(f"{_local_ranks()} ranks were launched on {gpus} GPUs; lower --num_processes")
     return launch
 
 
-def _use_the_cores() -> None:
-    """`accelerate launch` gives each process one thread, unless the user chose a number."""
-    launcher = psutil.Process(os.getppid())
-    chosen = "OMP_NUM_THREADS" in launcher.environ() or any("cpu_threads" in a for a in launcher.cmdline())
-    if not chosen and os.environ.get("OMP_NUM_THREADS") == "1":
-        available = min(cores(), psutil.cpu_count(logical=False) or 1)
-        torch.set_num_threads(max(1, available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+def _local_ranks() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-def _die_with(launcher: int) -> None:
-    """Ranks have sessions of their own, so they would outlive a killed launcher and hold the run."""
-    while os.getppid() == launcher:
-        time.sleep(0.2)
-    os._exit(1)
+def _use_the_cores(launcher: psutil.Process) -> None:
+    if "OMP_NUM_THREADS" not in launcher.environ():
+        torch.set_num_threads(max(1, min(cores(), psutil.cpu_count(logical=False) or 1) // _local_ranks()))

@@ -73,10 +73,10 @@ def _steps(backend: Backend, start: int, options: TrainingOptions) -> int:
         while done < task.steps:
             try:
                 loss = next(work)
+                # Dropout follows from the step too, so a resumed run repeats an unbroken one.
+                value = accumulate(loss, Random(f"{options.seed} {done} {ranks.index}").getrandbits(63))
             except Stopped:
                 break
-            # Dropout follows from the step too, so a resumed run repeats an unbroken one.
-            value = accumulate(loss, Random(f"{options.seed} {done} {ranks.index}").getrandbits(63))
             rate = learning_rate(options, done, task.steps)
             backend.update(rate)
             done += 1
@@ -89,7 +89,7 @@ def _steps(backend: Backend, start: int, options: TrainingOptions) -> int:
             )
             reported = waited
             if not math.isfinite(total := sum(report.loss for report in reports)):
-                raise InputError(f"{out}: the loss is {total} at step {done}; lower --learning-rate")
+                raise InputError(f"{out}: the loss is {total} at step {done}; try a lower rate in a new run")
             if recorder:
                 recorder.record(done, rate, reports)
             if any(report.save_failed for report in reports):

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,4 +76,6 @@ class Recorder:
 
     def close(self) -> None:
         self._bar.close()
-        self._board.finish()
+        # Each record was flushed, so this can only repeat a fault that is already on its way up.
+        with suppress(OSError):
+            self._board.finish()

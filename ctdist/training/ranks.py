@@ -22,8 +22,10 @@ from ctdist.training import launch
 
 T = TypeVar("T")
 
-# Ranks wait while the first one shards raw text.
-_TIMEOUT = timedelta(hours=2)
+# A dead process is noticed at once, but a dead machine only by its silence.
+_TIMEOUT = timedelta(minutes=10)
+# The first rank alone shards raw text, or waits for a pipe.
+_PATIENCE = timedelta(hours=6)
 _STREAM_CHUNK = 1_024
 
 
@@ -36,6 +38,7 @@ class Ranks:
     index: int
     size: int
     group: Any = None
+    patient_group: Any = None
     waited: float = 0.0
     """Seconds spent so far waiting for other ranks."""
 
@@ -45,8 +48,11 @@ class Ranks:
 
     def channel(self) -> Ranks:
         """The same ranks on a connection of their own. Gloo needs no GPU, and notices a dead peer."""
-        group = dist.new_group(backend="gloo", timeout=_TIMEOUT) if self.size > 1 else None
-        return replace(self, group=group, waited=0.0)
+        group, patient = (
+            dist.new_group(backend="gloo", timeout=timeout) if self.size > 1 else None
+            for timeout in (_TIMEOUT, _PATIENCE)
+        )
+        return replace(self, group=group, patient_group=patient, waited=0.0)
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, in order of rank."""
@@ -72,7 +78,8 @@ class Ranks:
 
     def first(self, action: Callable[[], T]) -> T:
         """The result of an action that the first rank alone takes."""
-        results: list[Any] = self.each(lambda: action() if self.index == 0 else None)
+        patient = replace(self, group=self.patient_group)
+        results: list[Any] = patient.each(lambda: action() if self.index == 0 else None)
         return results[0]
 
     def stream(self, items: Iterable[T]) -> Iterator[T]:

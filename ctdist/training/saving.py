@@ -80,7 +80,7 @@ class Saver:
             # The loss shows a bad gradient only a step later, when a good checkpoint may have been pruned.
             if not all(tensor.sum().isfinite() for tensor in tensors.values()):
                 raise InputError(
-                    f"{self.out}: the update at step {step} is not finite; lower --learning-rate"
+                    f"{self.out}: the update at step {step} is not finite; try a lower rate in a new run"
                 )
             files = self.backend.task.files if ranks.index == 0 else {}
             return checkpoint.write_shard(partial, ranks.index, tensors, files)

@@ -37,7 +37,7 @@ def noted() -> Iterator[None]:
 
 
 def check(*_: object) -> None:
-    """Gives up the step under way. Call it inside `Ranks.each`, so that all ranks do."""
+    """Gives up the step under way. With several ranks, call it inside `Ranks.each`, so that all do."""
     if received:
         raise Stopped(received)
 

@@ -1,0 +1,21 @@
+"""This process's place on its machine."""
+
+import os
+import threading
+import time
+
+
+def cores() -> int:
+    """The cores that this process may use, which under Slurm are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def die_with(parent: int) -> None:
+    """Ends this process when its parent ends, even by SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
