@@ -1,6 +1,7 @@
 """The one place that picks precision, kernels and batch sizes from what the machine has."""
 
 import logging
+import os
 import re
 import resource
 import sys
@@ -106,6 +107,10 @@ def choose(
     elif gpu:
         hardware = Hardware(device, dtype, 32_768, 4_096)
     else:
+        # oneDNN and torch each keep kernels for the last 1,024 shapes, which is gigabytes when
+        # every unpadded batch has shapes of its own. They read these limits at their first product.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
         # MKL, torch's default for fp32, leaves AVX-512 unused on AMD; on AVX2 it is the faster.
         wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
         hardware = Hardware(device, dtype, 2_048, 2_048, onednn=wide and (native or not bf16))
