@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Collection, Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import jsonargparse
@@ -73,10 +72,7 @@ def _parser(command: str, kind: type[Options]) -> _Parser:
 
 def read_recipe(name: str) -> dict[str, Any]:
     """A recipe's checked settings, under keys such as `refine.steps`."""
-    bundled = {path.stem: path for path in folders.bundled("configs").glob("*.yaml")}
-    path = bundled.get(name, Path(name))
-    if not path.is_file():
-        raise InputError(f"{name}: no such recipe; name a file or one of {', '.join(sorted(bundled))}")
+    path = folders.named_file(name, "configs", "recipe")
     try:
         recipe = yaml.safe_load(path.read_bytes())
         root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
@@ -118,14 +114,14 @@ def read_recipe(name: str) -> dict[str, Any]:
 def parse_options(command: str, kind: type[Chosen], arguments: Sequence[str]) -> Chosen:
     """The command line overrides the recipe, which overrides the defaults."""
     parser = _parser(command, kind)
-    given = parser.parse_args(list(arguments)).as_dict()
-    if given.get("config"):
-        known = set(parser.get_defaults().keys())
-        own = {key.removeprefix(f"{command}."): value for key, value in read_recipe(given["config"]).items()}
-        # A repeated flag extends its list, which must not begin with the recipe's.
-        replaced = {key for key, value in given.items() if isinstance(value, list) and value}
-        parser.set_defaults({key: value for key, value in own.items() if key in known - replaced})
     values = parser.parse_args(list(arguments)).as_dict()
+    if values.get("config"):
+        known = set(parser.get_defaults().keys())
+        own = {key.removeprefix(f"{command}."): value for key, value in read_recipe(values["config"]).items()}
+        # A repeated flag extends its list, which must not begin with the recipe's.
+        replaced = {key for key, value in values.items() if isinstance(value, list) and value}
+        parser.set_defaults({key: value for key, value in own.items() if key in known - replaced})
+        values = parser.parse_args(list(arguments)).as_dict()
     for name in sorted(_REQUIRED.get(command, ())):
         if not values[name]:
             raise InputError(f"{command} needs {'an input' if name == 'paths' else flag(name)}")

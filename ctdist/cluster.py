@@ -64,11 +64,7 @@ def _options(stage: str, arguments: Sequence[str]) -> Any:
 
 
 def _launch_file(name: str) -> Path:
-    shipped = {path.stem: path for path in folders.bundled("launch").glob("*.yaml")}
-    path = shipped.get(name, Path(name))
-    if not path.is_file():
-        raise InputError(f"{name}: no such launch file; name one, or one of {', '.join(sorted(shipped))}")
-    return path.resolve()
+    return folders.named_file(name, "launch", "launch file").resolve()
 
 
 def _job() -> str:
@@ -115,10 +111,12 @@ def _run_job(stage: str, arguments: list[str]) -> int:
         out = Path(options.out) / f"restart-{task}"
         arguments += ["--seed", str(options.seed + int(task)), "--out", str(out)]
     nodes, environment = os.environ["SLURM_JOB_NUM_NODES"], dict(os.environ)
-    if not environment.get("MASTER_ADDR"):
+    if not environment.get("MASTER_ADDR") and nodes == "1":
+        environment["MASTER_ADDR"] = "127.0.0.1"
+    elif not environment.get("MASTER_ADDR"):
         # A node's name need not resolve, but the address that Slurm itself uses does.
         node = _slurm("scontrol", "show", "node", os.environ["SLURMD_NODENAME"])
-        environment["MASTER_ADDR"] = re.findall(r"NodeAddr=(\S+)", node)[0] if nodes != "1" else "127.0.0.1"
+        environment["MASTER_ADDR"] = re.findall(r"NodeAddr=(\S+)", node)[0]
     if not environment.get("MASTER_PORT"):
         with socket.create_server(("", 0)) as free:
             environment["MASTER_PORT"] = str(free.getsockname()[1])
@@ -168,7 +166,7 @@ def _run_node(launch: str, *command: str) -> int:
     if yaml.safe_load(Path(launch).read_bytes()).get("distributed_type") in ("NO", False):
         if ranks > 1:
             raise InputError(f"{launch}: is for one process, but the job has {ranks} GPUs or nodes")
-        # The one-process launcher dies of SIGTERM at once, and would leave its rank no time to save.
+        # The one-process launcher kills its rank 5 s after SIGTERM, which is too soon to save.
         launch = str(_launch_file("multi-node"))
     flags = {
         "config_file": launch,

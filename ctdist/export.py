@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from ctdist.errors import InputError
+from ctdist.folders import occupied
 from ctdist.options import ExportOptions
 from ctdist.training import checkpoint
 
@@ -29,7 +30,7 @@ def main(options: ExportOptions) -> None:
     out = Path(options.out)
     if len(options.paths) > 1:
         raise InputError("export takes one checkpoint or run")
-    if out.exists() and (out.is_file() or any(out.iterdir())):
+    if occupied(out):
         raise InputError(f"{out}: already holds something; choose another --out")
     found = _find(Path(options.paths[0]))
     found.export(out)

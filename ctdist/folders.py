@@ -42,6 +42,20 @@ def bundled(folder: str) -> Path:
     return package / folder if (package / "configs").is_dir() else package.parent / folder
 
 
+def named_file(name: str, folder: str, kind: str) -> Path:
+    """The YAML file of that name in a bundled folder, or else the file at that path."""
+    shipped = {path.stem: path for path in bundled(folder).glob("*.yaml")}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"{name}: no such {kind}; name a file or one of {', '.join(sorted(shipped))}")
+    return path
+
+
+def occupied(path: Path) -> bool:
+    """Whether `whole` would meet a file, or a folder with something in it."""
+    return path.exists() and (path.is_file() or any(path.iterdir()))
+
+
 def write_text(target: Path, text: str) -> None:
     with whole(target) as partial:
         partial.write_text(text, encoding="utf-8")

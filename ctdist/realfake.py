@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,9 +18,10 @@ from ctdist.judge import storage
 from ctdist.judge.batch import Batch, under_budget
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions
-from ctdist.training import loop, runs, signals
+from ctdist.training import runs, signals
+from ctdist.training.judges import train_judge
 from ctdist.training.ranks import join
-from ctdist.training.task import Task
+from ctdist.training.task import Weights
 
 BIGRAM_SENTENCES = 10_000
 SAMPLE_STEPS = 300
@@ -89,22 +91,15 @@ def main(options: RealFakeOptions) -> None:
         machine = hardware.choose(options.precision, ranks.device, options.kernels)
         torch.manual_seed(options.seed % 2**64)
         judge = storage.load_encoder(encoder)
-        if options.gradient_checkpointing:
-            judge.enable_checkpointing()
         order = Order(runs.shards_of(options.corpus, out / "shards", options, ranks), options)
         dataset = Steps(order, judge.vocabulary, slice(ranks.index, None, ranks.size))
         workers = machine.loader_workers if options.workers is None else options.workers
-        task = Task(
-            name="real/fake",
-            model=judge,
-            network=judge.classifier,
-            files=storage.model_files(judge, options.decode_bonus),
-            steps=options.steps or order.steps_per_epoch,
-            sentences=order.size,
-            work=lambda steps, _: signals.load(dataset, steps, workers),
-            idle=Examples([judge.vocabulary.encode(["idle"])], [True], 0.0),
-        )
-        loop.train(task, options, ranks, machine)
+        idle = Examples([judge.vocabulary.encode(["idle"])], [True], 0.0)
+
+        def work(steps: range, _: Weights) -> Generator[Examples, None, None]:
+            return signals.load(dataset, steps, workers)
+
+        train_judge("real/fake", judge, order, work, idle, options, ranks, machine)
 
 
 if __name__ == "__main__":

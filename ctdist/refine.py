@@ -16,9 +16,10 @@ from ctdist.judge.scorer import Scorer
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions, RefineOptions
 from ctdist.parsing.chart import decode, score_charts
 from ctdist.parsing.span_loss import SampledSpan, SpanLoss, sample_spans
-from ctdist.training import loop, runs, signals
+from ctdist.training import runs, signals
+from ctdist.training.judges import train_judge
 from ctdist.training.ranks import Ranks, deal, join
-from ctdist.training.task import Task, Weights
+from ctdist.training.task import Weights
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +77,6 @@ def main(options: RefineOptions) -> None:
         machine = hardware.choose(options.precision, ranks.device, options.kernels)
         judge = storage.load_judge(start)
         scorer = Scorer(judge, machine)
-        if options.gradient_checkpointing:
-            judge.enable_checkpointing()
         order = Order(runs.shards_of(options.sentences, out / "shards", options, ranks), options)
 
         def work(steps: range, weights: Weights) -> Generator[SpanLoss, None, None]:
@@ -85,17 +84,8 @@ def main(options: RefineOptions) -> None:
                 scorer.load(weights())
                 yield step_loss(step, scorer, order, options, ranks)
 
-        task = Task(
-            name="refine",
-            model=judge,
-            network=judge.classifier,
-            files=storage.model_files(judge, options.decode_bonus),
-            steps=options.steps or order.steps_per_epoch,
-            sentences=order.size,
-            work=work,
-            idle=SpanLoss([SampledSpan([judge.vocabulary.encode(["idle"])], 1.0, 0.0, 1)], 0.0),
-        )
-        loop.train(task, options, ranks, machine)
+        idle = SpanLoss([SampledSpan([judge.vocabulary.encode(["idle"])], 1.0, 0.0, 1)], 0.0)
+        train_judge("refine", judge, order, work, idle, options, ranks, machine)
 
 
 if __name__ == "__main__":

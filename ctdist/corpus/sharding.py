@@ -22,7 +22,7 @@ from ctdist.corpus.normalize import normalize
 from ctdist.corpus.passages import Passage
 from ctdist.corpus.tokens import MAX_TOKENS
 from ctdist.errors import InputError, Stopped
-from ctdist.folders import whole
+from ctdist.folders import occupied, whole
 from ctdist.options import CorpusOptions, ShardOptions
 from ctdist.processes import cores, die_with
 
@@ -117,7 +117,7 @@ def shard(paths: list[str], out: Path, options: CorpusOptions) -> None:
         shards.Shards(out)
         log.info("%s holds these shards already", out)
         return
-    if out.exists() and (out.is_file() or any(out.iterdir())):
+    if occupied(out):
         held = "shards of other inputs or settings" if files.is_shards(out) else "something else"
         raise InputError(f"{out}: already holds {held}; choose another --out")
 

@@ -25,6 +25,9 @@ class Loss(Protocol):
     def __call__(self, model: nn.Module, device: torch.device, /) -> Tensor: ...
 
 
+Work = Callable[[range, Weights], Generator[Loss, None, None]]
+
+
 @dataclass(frozen=True)
 class Task:
     name: str
@@ -37,7 +40,7 @@ class Task:
     steps: int
     sentences: Callable[[int], int]
     """How many sentences a step holds, over all ranks."""
-    work: Callable[[range, Weights], Generator[Loss, None, None]]
+    work: Work
     """This rank's term for each of the steps. Each is asked for only after the update before it."""
     idle: Loss
     """A term that is 0 but reaches every weight, for a rank that must join an exchange with no work."""
