@@ -5,8 +5,12 @@ import os
 import re
 import resource
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, Literal
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -23,6 +27,7 @@ _K80_INSTALL = "pip install torch==2.7.1 --index-url https://download.pytorch.or
 class Hardware:
     device: torch.device
     dtype: torch.dtype
+    """What training computes in, and scoring too unless it is in int8."""
     scoring_tokens: int
     """Tokens in one scoring pass."""
     training_tokens: int
@@ -31,15 +36,27 @@ class Hardware:
     """Whether scoring calls oneDNN with weights packed ahead of time."""
     basic: bool = False
     """Whether to do without fused attention and a fused optimiser."""
+    int8: bool = False
+    attention: Literal["fused", "plain", "variable"] = "fused"
 
     @property
     def loader_workers(self) -> int:
         return 2 if self.device.type == "cuda" else 1
 
-    @property
-    def plain_attention(self) -> bool:
-        """On short tests, oneDNN's two bf16 products take half the time of torch's fused kernel."""
-        return self.onednn and self.dtype == torch.bfloat16
+    @contextmanager
+    def streams(self) -> Iterator[Callable[..., Iterator[Any]]]:
+        """A `map` for scoring passes. Cores that each take whole passes never wait for each other."""
+        cores = torch.get_num_threads()
+        if self.device.type != "cpu" or cores == 1:
+            yield map
+            return
+        pool = ThreadPoolExecutor(cores, initializer=_keep_to_one_core)
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
+            # Threads that start later take the last number that was set.
+            torch.set_num_threads(cores)
 
     def autocast(self) -> AbstractContextManager:
         return torch.autocast(self.device.type, self.dtype) if self.dtype != torch.float32 else nullcontext()
@@ -56,6 +73,12 @@ class Hardware:
         if self.device.type == "cuda":
             return torch.cuda.max_memory_allocated(self.device)
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _keep_to_one_core() -> None:
+    # A thread's first call sets its number from the process's, so that must come first.
+    torch.get_num_threads()
+    torch.set_num_threads(1)
 
 
 def out_of_memory(error: BaseException) -> bool:
@@ -89,6 +112,12 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def has_int8(device: torch.device) -> bool:
+    """Whether oneDNN multiplies int8 with vector instructions, and so faster than fp32."""
+    vectors = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and vectors and torch.backends.mkldnn.is_available()
+
+
 def choose(
     precision: Precision = "auto", device: torch.device | None = None, kernels: Kernels = "auto"
 ) -> Hardware:
@@ -97,27 +126,36 @@ def choose(
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     gpu = device.type == "cuda"
     basic = kernels == "basic" or (gpu and torch.cuda.get_device_capability(device) < (5, 0))
-    if basic and precision == "bf16":
-        raise InputError("--precision bf16 needs kernels that a K80 and --kernels basic lack; use fp32")
+    if basic and precision in ("bf16", "int8"):
+        raise InputError(f"--precision {precision} needs kernels that a K80 and --kernels basic lack; use fp32")
+    if precision == "int8" and not has_int8(device):
+        raise InputError("--precision int8 is for x86 processors with AVX2; use auto")
     native = has_bf16(device)
-    bf16 = precision == "bf16" or (precision == "auto" and native and not basic)
+    bf16 = precision == "bf16" or (precision != "fp32" and native and not basic)
     dtype = torch.bfloat16 if bf16 else torch.float32
     if basic:
         hardware = Hardware(device, dtype, 16_384, 4_096, basic=True)
     elif gpu:
-        hardware = Hardware(device, dtype, 32_768, 4_096)
+        flash = bf16 and native and find_spec("torch.nn.attention.varlen")
+        hardware = Hardware(device, dtype, 32_768, 4_096, attention="variable" if flash else "fused")
     else:
         # oneDNN and torch each keep kernels for the last 1,024 shapes, which is gigabytes when
         # every unpadded batch has shapes of its own. They read these limits at their first product.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
         os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
+        # Having once freed a block this large, glibc reuses smaller ones and stops mapping fresh pages.
+        torch.empty(31 << 20, dtype=torch.uint8)
         # MKL, torch's default for fp32, leaves AVX-512 unused on AMD; on AVX2 it is the faster.
         wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        hardware = Hardware(device, dtype, 2_048, 2_048, onednn=wide and (native or not bf16))
+        onednn = wide and (native or not bf16)
+        int8 = precision in ("auto", "int8") and has_int8(device)
+        # On short tests, oneDNN's two bf16 products take half the time of torch's fused kernel.
+        attention: Any = "plain" if onednn and bf16 else "fused"
+        hardware = Hardware(device, dtype, 512, 2_048, onednn, int8=int8, attention=attention)
     log.info(
         "Computing on %s in %s%s",
         device if gpu else f"cpu ({torch.get_num_threads()} threads)",
         "fp32" if not bf16 else "bf16" if native else "emulated bf16, which is slower than fp32",
-        ", with basic kernels" if basic else ", scoring through oneDNN" if hardware.onednn else "",
+        ", with basic kernels" if basic else ", scoring in int8" if hardware.int8 else "",
     )
     return hardware

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ctdist.errors import InputError
 
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
 Kernels = Literal["auto", "basic"]
 Format = Literal["auto", "text", "gigaword", "doc", "treebank", "jsonl", "parquet"]
 Baseline = Literal["right", "left", "balanced", "oracle"]
@@ -64,7 +64,7 @@ class ShardOptions(CorpusOptions):
 
 @dataclass(kw_only=True)
 class ComputeOptions(Options):
-    precision: Precision = option("auto", "auto is bf16 where that is native, and otherwise fp32")
+    precision: Precision = option("auto", "auto is the fastest that is native; int8 is for scoring alone")
     kernels: Kernels = option("auto", "basic keeps to what a Tesla K80 has; auto goes by device", free=True)
 
 

@@ -11,11 +11,17 @@ import torch
 from torch import Tensor
 
 
+def send(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a GPU joins its queue, and the host runs ahead."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
 @dataclass(frozen=True)
 class Batch:
     ids: Tensor  # [tokens]
     positions: Tensor  # [tokens], from 0 in each sequence
-    starts: Tensor  # [sequences], where each first token lies
+    edges: Tensor  # [sequences + 1] in int32, where each first token lies, and then the end
     slots: Tensor  # [tokens], where each token lies in a padded [sequences * longest] layout
     mask: Tensor  # [sequences, longest], true at tokens
 
@@ -25,8 +31,8 @@ class Batch:
         ids = np.fromiter(chain.from_iterable(sequences), np.int64)
         mask = np.arange(lengths.max()) < lengths[:, None]
         slots = np.flatnonzero(mask)
-        arrays = ids, slots % mask.shape[1], lengths.cumsum() - lengths, slots, mask
-        return cls(*(torch.from_numpy(array).to(device, non_blocking=True) for array in arrays))
+        edges = np.cumsum(np.append(0, lengths), dtype=np.int32)
+        return cls(*(send(array, device) for array in (ids, slots % mask.shape[1], edges, slots, mask)))
 
     @property
     def ragged(self) -> bool:

@@ -5,6 +5,7 @@ their matrices. Only attention sees padding, and the last layer computes first t
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,11 +13,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ctdist.judge.attention import Attend, fused
 from ctdist.judge.batch import Batch
 
 Step = Callable[[Tensor], Tensor]
-Linear = Callable[[list[nn.Linear], bool], Step]
-"""Builds the step that applies some linear maps side by side, and then GELU if asked."""
+Block = Callable[[Tensor, Tensor], Tensor]
+"""Takes inputs and rows, and gives the normalised sum of the rows and an update. It may overwrite them."""
 
 
 def supports(config: Any) -> bool:
@@ -27,7 +29,14 @@ def supports(config: Any) -> bool:
     )
 
 
-def live_linear(modules: list[nn.Linear], gelu: bool) -> Step:
+def side_by_side(modules: list[nn.Linear]) -> tuple[Tensor, Tensor]:
+    """The weight and bias of the one map that does the work of these."""
+    if len(modules) == 1:
+        return modules[0].weight, modules[0].bias
+    return torch.cat([module.weight for module in modules]), torch.cat([module.bias for module in modules])
+
+
+def live_linear(modules: list[nn.Linear], gelu: bool = False) -> Step:
     def apply(rows: Tensor) -> Tensor:
         out = modules[0](rows) if len(modules) == 1 else torch.cat([module(rows) for module in modules], -1)
         return F.gelu(out) if gelu else out
@@ -35,41 +44,43 @@ def live_linear(modules: list[nn.Linear], gelu: bool) -> Step:
     return apply
 
 
+def block_of(linear: Callable[[list[nn.Linear], bool], Step], widen: nn.Linear | None, output: Any) -> Block:
+    first, second = linear([widen], True) if widen else None, linear([output.dense], False)
+
+    def apply(inputs: Tensor, rows: Tensor) -> Tensor:
+        update = output.dropout(second(first(inputs) if first else inputs))
+        return output.LayerNorm(update + rows if update.requires_grad else update.add_(rows))
+
+    return apply
+
+
 class Kernels(NamedTuple):
-    linear: Linear = live_linear
-    attend: Callable[[Tensor, Tensor, Tensor, Tensor | None, float], Tensor] = F.scaled_dot_product_attention
+    linear: Callable[[list[nn.Linear]], Step] = live_linear
+    """Builds the step that applies some linear maps side by side."""
+    block: Callable[[nn.Linear | None, Any], Block] = partial(block_of, live_linear)
+    """Builds the block of an output module, with a linear map and GELU before it if one is given."""
+    attend: Attend = fused
 
 
 class _Layer:
     def __init__(self, layer: Any, kernels: Kernels, last: bool) -> None:
-        attention, linear = layer.attention.self, kernels.linear
+        attention = layer.attention.self
         self.source, self.heads, self.attend = layer, attention.num_attention_heads, kernels.attend
-        self.first_query = linear([attention.query], False) if last else None
-        self.project = linear([attention.query, attention.key, attention.value][last:], False)
-        self.mix = linear([layer.attention.output.dense], False)
-        self.widen = linear([layer.intermediate.dense], True)
-        self.narrow = linear([layer.output.dense], False)
+        self.first_query = kernels.linear([attention.query]) if last else None
+        self.project = kernels.linear([attention.query, attention.key, attention.value][last:])
+        self.mix = kernels.block(None, layer.attention.output)
+        self.feed_forward = kernels.block(layer.intermediate.dense, layer.output)
 
     def __call__(self, rows: Tensor, batch: Batch, projected: Tensor | None = None) -> Tensor:
-        width = rows.shape[-1]
         projected = self.project(rows) if projected is None else projected
-        parts = list(batch.pad(projected).split(width, -1))
+        firsts = None
         if self.first_query:
-            rows = rows[batch.starts]
-            parts.insert(0, self.first_query(rows)[:, None])
-        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+            rows = rows.index_select(0, batch.edges[:-1])
+            firsts = self.first_query(rows)
         dropout = self.source.attention.self.dropout
-        mask = batch.mask[:, None, None] if batch.ragged else None
-        attended = self.attend(query, key, value, mask, dropout.p if dropout.training else 0.0)
-        attended = attended.transpose(1, 2).flatten(2)
-        attended = attended[:, 0] if self.first_query else batch.unpad(attended)
-        rows = _add_and_norm(self.source.attention.output, self.mix(attended), rows)
-        return _add_and_norm(self.source.output, self.narrow(self.widen(rows)), rows)
-
-
-def _add_and_norm(block: Any, update: Tensor, rows: Tensor) -> Tensor:
-    update = block.dropout(update)
-    return block.LayerNorm(update + rows if update.requires_grad else update.add_(rows))
+        attended = self.attend(projected, firsts, batch, self.heads, dropout.p if dropout.training else 0.0)
+        rows = self.mix(attended, rows)
+        return self.feed_forward(rows, rows)
 
 
 class PackedForward:
@@ -82,7 +93,8 @@ class PackedForward:
 
     def __call__(self, batch: Batch, checkpointing: bool = False) -> Tensor:
         layers = self.layers
-        if self.classifier.training:
+        # Finding distinct rows would make a GPU wait for the host.
+        if self.classifier.training or not batch.ids.is_cpu:
             rows = self._embed(batch.ids, batch.positions)
         else:
             # Until the first attention, a row depends on its token and position alone,

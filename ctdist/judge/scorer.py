@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,19 +12,23 @@ from torch import Tensor, nn
 
 from ctdist.errors import InputError
 from ctdist.hardware import Hardware, out_of_memory
+from ctdist.judge import attention
 from ctdist.judge.batch import Batch, under_budget
 from ctdist.judge.model import Judge
-from ctdist.judge.packed import Kernels, Step
+from ctdist.judge.packed import Kernels, Step, block_of, side_by_side
 
 log = logging.getLogger(__name__)
 
-_BATCHES_SORTED_TOGETHER = 64
+_TOKENS_SORTED_TOGETHER = 1 << 20
 
 
 class Scorer:
     """A copy of the judge in scoring precision, without dropout, that makes no collective calls."""
 
     def __init__(self, judge: Judge, hardware: Hardware) -> None:
+        if hardware.int8 and not judge.packed:
+            log.info("int8 is for BERT and RoBERTa, so this %s scores without it", judge.classifier.config.model_type)
+            hardware = replace(hardware, int8=False)
         self.hardware, self.vocabulary, self._tokenizer = hardware, judge.vocabulary, judge.tokenizer
         self._budget = hardware.scoring_tokens
         # Seeding deepcopy's memo copies the structure without the weights.
@@ -31,32 +36,39 @@ class Scorer:
         self._classifier = copy.deepcopy(judge.classifier, memo).to(hardware.device)
         self.load(judge.classifier.named_parameters())
 
+    @torch.no_grad()
     def load(self, weights: Iterable[tuple[str, Tensor]]) -> None:
         """Takes on these weights. Those that need no cast are shared, and not copied."""
         hardware, own = self.hardware, dict(self._classifier.named_parameters())
+        dtype = torch.float32 if hardware.int8 else hardware.dtype
         for name, weight in weights:
-            own[name].data = weight.detach().to(hardware.device, hardware.dtype)
-        kernels = Kernels(partial(_frozen_linear, hardware))
-        if hardware.plain_attention:
-            kernels = kernels._replace(attend=_plain_attention)
-        self._judge = Judge(self._classifier, self._tokenizer, kernels).eval()
+            own[name].data = weight.detach().to(hardware.device, dtype)
+        if hardware.int8:
+            from ctdist.judge import int8
 
-    @torch.inference_mode()
+            self._judge = Judge(self._classifier, self._tokenizer, int8.KERNELS).eval()
+            self._score([self.vocabulary.encode(sentence.split()) for sentence in int8.CALIBRATION])
+        else:
+            linear = partial(_frozen_linear, hardware)
+            kernels = Kernels(linear, partial(block_of, linear), getattr(attention, hardware.attention))
+            self._judge = Judge(self._classifier, self._tokenizer, kernels).eval()
+
     def log_odds(
         self, sentences: Iterable[Sequence[str]], advance: Callable[[int], object] = lambda _: None
     ) -> np.ndarray:
         """Each normalised sentence's log odds of being grammatical. `advance` is told of progress."""
         results = [np.empty(0, np.float32)]
-        with self.hardware.kernels():
+        with self.hardware.kernels(), self.hardware.streams() as spread:
             for window in self._windows(sentences):
-                order, outputs = [], []
-                for group in under_budget([len(ids) for ids in window], self._budget):
-                    order += group
-                    outputs.append(self._score([window[i] for i in group]))
-                    advance(len(group))
-                results.append(torch.cat(outputs).cpu().numpy()[np.argsort(order)])
+                groups = list(under_budget([len(ids) for ids in window], self._budget))
+                outputs = []
+                for output in spread(self._score, ([window[i] for i in group] for group in groups)):
+                    outputs.append(output)
+                    advance(len(output))
+                results.append(torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(groups))])
         return np.concatenate(results)
 
+    @torch.inference_mode()
     def _score(self, sequences: list[list[int]]) -> Tensor:
         try:
             return self._judge(Batch.of(sequences, self.hardware.device))
@@ -77,25 +89,15 @@ class Scorer:
         for ids in map(self.vocabulary.encode, sentences):
             window.append(ids)
             tokens += len(ids)
-            if tokens >= _BATCHES_SORTED_TOGETHER * self.hardware.scoring_tokens:
+            if tokens >= _TOKENS_SORTED_TOGETHER:
                 yield window
                 window, tokens = [], 0
         if window:
             yield window
 
 
-def _plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, _: float) -> Tensor:
-    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)
-    if mask is not None:
-        scores.masked_fill_(~mask, -torch.inf)
-    return scores.softmax(-1) @ value
-
-
-def _frozen_linear(hardware: Hardware, modules: list[nn.Linear], gelu: bool) -> Step:
-    weight, bias = modules[0].weight.data, modules[0].bias.data
-    if len(modules) > 1:
-        weight = torch.cat([module.weight for module in modules])
-        bias = torch.cat([module.bias for module in modules])
+def _frozen_linear(hardware: Hardware, modules: list[nn.Linear], gelu: bool = False) -> Step:
+    weight, bias = side_by_side(modules)
     if hardware.onednn:
         # The calls that torch.compile emits for a frozen linear layer, without its minutes of compiling.
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, hardware.scoring_tokens)

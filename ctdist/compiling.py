@@ -1,0 +1,16 @@
+"""Compiling a loop with Numba, the same way everywhere."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles at the first call, assuming finite numbers, and keeps the code for later processes."""
+    dispatcher = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    # A read-only container has nowhere to keep it.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher

@@ -1,0 +1,57 @@
+"""Self-attention over the unpadded rows of a batch."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ctdist.judge.batch import Batch
+
+Attend = Callable[[Tensor, Tensor | None, Batch, int, float], Tensor]
+"""Takes each token's query, key and value side by side, the batch, the heads and the dropout rate.
+
+Given first tokens' queries as its second argument, it takes keys and values, and answers those alone.
+"""
+
+
+def _parts(projected: Tensor, firsts: Tensor | None, heads: int) -> tuple[Tensor, ...]:
+    """Query, key and value, each [..., heads, size]."""
+    if firsts is None:
+        return projected.unflatten(-1, (3, heads, -1)).unbind(-3)
+    return firsts.unflatten(-1, (heads, -1)), *projected.unflatten(-1, (2, heads, -1)).unbind(-3)
+
+
+def padded(kernel: Callable[[Tensor, Tensor, Tensor, Tensor | None, float], Tensor]) -> Attend:
+    def attend(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, dropout: float) -> Tensor:
+        parts = _parts(batch.pad(projected), None if firsts is None else firsts[:, None], heads)
+        query, key, value = (part.transpose(1, 2) for part in parts)
+        mask = batch.mask[:, None, None] if batch.ragged else None
+        attended = kernel(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
+        return batch.unpad(attended) if firsts is None else attended[:, 0]
+
+    return attend
+
+
+fused = padded(F.scaled_dot_product_attention)
+
+
+@padded
+def plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)
+    if mask is not None:
+        scores.masked_fill_(~mask, -torch.inf)
+    return F.dropout(scores.softmax(-1), dropout) @ value
+
+
+def variable(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, dropout: float) -> Tensor:
+    """Flash attention with no padding, for CUDA. It has no dropout, and equal lengths need no padding."""
+    if dropout or firsts is not None or not batch.ragged:
+        return fused(projected, firsts, batch, heads, dropout)
+    from torch.nn.attention.varlen import varlen_attn
+
+    longest = batch.mask.shape[1]
+    query, key, value = _parts(projected, None, heads)
+    attended = varlen_attn(query, key, value, batch.edges, batch.edges, longest, longest)
+    assert isinstance(attended, Tensor)
+    return attended.flatten(1)
