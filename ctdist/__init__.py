@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from ctdist.parsing.parser import Parser
 
 
-def load(model: str | Path, precision: Precision = "auto") -> Parser:
-    """The parser in a model's folder, or a run's."""
+def load(model: str | Path, precision: Precision = "auto", exact: bool = False) -> Parser:
+    """The parser in a model's folder, or a run's. `exact` scores every test."""
     from ctdist import hardware
     from ctdist.parsing.parser import Parser
 
-    return Parser.load(model, hardware.choose(precision))
+    return Parser.load(model, hardware.choose(precision), exact)

@@ -43,11 +43,16 @@ class Hardware:
     def loader_workers(self) -> int:
         return 2 if self.device.type == "cuda" else 1
 
+    @property
+    def lanes(self) -> int:
+        """How many scoring passes run at once."""
+        return torch.get_num_threads() if self.device.type == "cpu" and not self.basic else 1
+
     @contextmanager
     def streams(self) -> Iterator[Callable[..., Iterator[Any]]]:
         """A `map` for scoring passes. Cores that each take whole passes never wait for each other."""
-        cores = torch.get_num_threads()
-        if self.device.type != "cpu" or cores == 1:
+        cores = self.lanes
+        if cores == 1:
             yield map
             return
         pool = ThreadPoolExecutor(cores, initializer=_keep_to_one_core)
@@ -127,7 +132,9 @@ def choose(
     gpu = device.type == "cuda"
     basic = kernels == "basic" or (gpu and torch.cuda.get_device_capability(device) < (5, 0))
     if basic and precision in ("bf16", "int8"):
-        raise InputError(f"--precision {precision} needs kernels that a K80 and --kernels basic lack; use fp32")
+        raise InputError(
+            f"--precision {precision} needs kernels that a K80 and --kernels basic lack; use fp32"
+        )
     if precision == "int8" and not has_int8(device):
         raise InputError("--precision int8 is for x86 processors with AVX2; use auto")
     native = has_bf16(device)

@@ -115,7 +115,7 @@ class RefineOptions(TrainingOptions):
     max_words: int = option(40, "drop longer sentences", least=3)
     tests_per_sentence: int = option(16, "tests that take gradient in each sentence", least=1)
     boundary_bonus: float = option(0.12, "the boundary bonus for the trees that are learnt from", least=0)
-    exact: bool = option(False, "score every test, as this version always does")
+    exact: bool = option(False, "score every test, and not only those that may change the tree")
     gradient_checkpointing: bool = option(True, "recompute activations to save memory", free=True)
     checkpoint_every: int = option(10, "steps between checkpoints", least=1, free=True)
 
@@ -129,7 +129,7 @@ class ParseOptions(ComputeOptions, InputOptions):
     )
     model: str = option("", "a judge's folder, or a run's")
     prose: bool = option(False, "split lines of running prose into sentences")
-    exact: bool = option(False, "score every test, as this version always does")
+    exact: bool = option(False, "score every test, and not only those that may change the tree")
     boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
     chart_words: int = option(60, "parse longer sentences in pieces", least=2)
 

@@ -42,13 +42,14 @@ def main(options: ParseOptions) -> None:
     if ranks.launch.backend == "DeepSpeed":
         raise InputError("DeepSpeed's launcher prints among the trees; parse with launch/multi-gpu.yaml")
     parser = Parser.load(options.model, hardware.choose(options.precision, ranks.device, options.kernels))
-    parser.chart_words, parser.team = options.chart_words, ranks
+    parser.chart_words, parser.team, parser.exact = options.chart_words, ranks, options.exact
     bonus = parser.boundary_bonus if options.boundary_bonus is None else options.boundary_bonus
     typed = paths == [files.STDIN] and ranks.size == 1 and sys.stdin.isatty()
     with parser.progress(sentences() if rereadable else None, "parse") as bar:
-        for group in parser.chart(ranks.stream(sentences()), bar.update, eager=typed):
+        for group in parser.groups(ranks.stream(sentences()), bar.update, eager=typed):
+            trees = group.trees(bonus)
             bar.clear()
-            ranks.first(partial(_print, group.trees(bonus)))
+            ranks.first(partial(_print, trees))
 
 
 if __name__ == "__main__":

@@ -63,13 +63,16 @@ def _parse(stage: str, sentences: list[Sentence], options: RunOptions, ranks: Ra
         return
     log.info("Parsing %d sentences with the %s judge", len(sentences), _STAGES[stage])
     parser = Parser.load(out / stage, hardware.choose(options.precision, ranks.device, options.kernels))
-    parser.chart_words, parser.team = options.evaluate.chart_words, ranks
+    parser.chart_words, parser.team, parser.exact = options.evaluate.chart_words, ranks, options.refine.exact
+    lines: dict[Path, list[str]] = {path: [] for _, path in wanted}
     with parser.progress(sentences, f"parse ({_STAGES[stage]})") as bar:
-        groups = list(parser.chart(sentences, bar.update))
+        for group in parser.groups(sentences, bar.update):
+            for bonus, path in wanted:
+                lines[path] += [f"{tree}\n" for tree in group.trees(bonus)]
 
     def write() -> None:
-        for bonus, path in wanted:
-            write_text(path, "".join(f"{tree}\n" for group in groups for tree in group.trees(bonus)))
+        for path, trees in lines.items():
+            write_text(path, "".join(trees))
 
     ranks.first(write)
 

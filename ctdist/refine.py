@@ -14,8 +14,9 @@ from ctdist.errors import InputError
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions, RefineOptions
-from ctdist.parsing.chart import decode, score_charts
-from ctdist.parsing.span_loss import SampledSpan, SpanLoss, sample_spans
+from ctdist.parsing.chart import Charting
+from ctdist.parsing.pruning import find_trees
+from ctdist.parsing.span_loss import SampledSpan, SpanLoss, needed_rows, sample_tests, sampled_spans
 from ctdist.training import runs, signals
 from ctdist.training.judges import train_judge
 from ctdist.training.ranks import Ranks, deal, join
@@ -28,16 +29,19 @@ SAMPLE_WORDS = 12
 
 
 def step_loss(step: int, scorer: Scorer, order: Order, options: RefineOptions, ranks: Ranks) -> SpanLoss:
-    """All ranks chart the batch. Each then decodes its own sentences, and samples their tests."""
+    """All ranks chart the batch. Each then takes gradient for its own sentences' sampled tests."""
     sentences, rngs = zip(*order.batch(step), strict=True)
     # Charting can outlast the warning that a scheduler gives, and has changed nothing yet.
-    charts = score_charts(scorer, sentences, signals.check, ranks)
-    mine = deal([len(words) for words in sentences], ranks.size)[ranks.index]
-    spans = [
-        span
-        for i, tree in zip(mine, decode([charts[i] for i in mine], options.boundary_bonus), strict=True)
-        for span in sample_spans(charts[i], tree, options.tests_per_sentence, rngs[i], scorer.vocabulary)
+    charting = Charting(scorer, sentences, signals.check, ranks)
+    charts = charting.charts
+    samples = [
+        sample_tests(chart, options.tests_per_sentence, rng) for chart, rng in zip(charts, rngs, strict=True)
     ]
+    trees = find_trees(
+        charting, options.boundary_bonus, options.exact, list(map(needed_rows, charts, samples))
+    )
+    mine = deal([len(words) for words in sentences], ranks.size)[ranks.index]
+    spans = [span for i in mine for span in sampled_spans(charts[i], trees[i], samples[i], scorer.vocabulary)]
     # The mean is over all ranks' spans, so their number does not change the update.
     return SpanLoss(spans, 1 / max(1, sum(ranks.gather(len(spans)))))
 

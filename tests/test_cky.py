@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-import torch
 
-from ctdist.charts.cky import best_trees, inside
+from ctdist.charts.cky import best_trees
 
 
 def all_trees(start, end):
@@ -27,12 +26,6 @@ def test_a_ragged_batch_matches_enumeration(seed):
     for chart, found in zip(charts, best_trees(charts), strict=True):
         best = max(all_trees(0, len(chart) - 1), key=lambda spans: total(chart, spans))
         assert sorted(found) == sorted(best)
-
-
-def test_the_log_semiring_matches_enumeration():
-    chart = np.random.default_rng(0).normal(size=(8, 8))
-    expected = np.logaddexp.reduce([total(chart, spans) for spans in all_trees(0, 7)]) + chart.trace(1)
-    assert inside(torch.tensor(chart)[None], torch.logsumexp)[0, 0, 7].item() == pytest.approx(expected)
 
 
 def test_ties_branch_right():

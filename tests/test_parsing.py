@@ -11,7 +11,8 @@ from ctdist.corpus.normalize import normalize
 from ctdist.corpus.passages import Sentence
 from ctdist.corpus.tokens import tokenize
 from ctdist.parsing import constituency, pieces
-from ctdist.parsing.chart import Chart, score_charts
+from ctdist.parsing.chart import Chart, Charting
+from ctdist.parsing.pruning import find_trees
 from ctdist.parsing.restore import restore
 
 
@@ -57,9 +58,11 @@ def test_the_chart_and_tree_match_plain_transformers_and_enumeration(model, pars
             with torch.no_grad():
                 logits = classifier(**tokenizer(tests, padding=True, return_tensors="pt")).logits
             expected[start, end] = logits.softmax(-1)[:, 1].mean()
-    (chart,) = score_charts(parser.scorer, [sentence.split()])
+    charting = Charting(parser.scorer, [sentence.split()])
+    find_trees(charting, 0.0, exact=True)
+    (chart,) = charting.charts
     np.testing.assert_allclose(chart.scores(), expected, atol=1e-5)
-    (tree,) = parser.parse([sentence])
+    (tree,) = ctdist.load(model, "fp32", exact=True).parse([sentence])
     best = max(sum(expected[span] for span in spans) for spans in all_trees(0, 8))
     assert sum(expected[node[1:]] for node in tree.nodes) == pytest.approx(best)
 

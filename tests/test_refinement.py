@@ -10,8 +10,9 @@ from ctdist import hardware
 from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import load_judge
 from ctdist.parsing import constituency
-from ctdist.parsing.chart import Chart, decode, score_charts
-from ctdist.parsing.span_loss import SpanLoss, sample_spans
+from ctdist.parsing.chart import Chart, Charting
+from ctdist.parsing.pruning import find_trees
+from ctdist.parsing.span_loss import SpanLoss, needed_rows, sample_tests, sampled_spans
 
 CPU = torch.device("cpu")
 WORDS = "by noon , the market had fallen".split()
@@ -35,19 +36,22 @@ def naive_loss(judge, tree, sampled):
 
 @pytest.mark.parametrize("kind", ["roberta", "electra"])
 @pytest.mark.parametrize("checkpointing", [False, True])
-@pytest.mark.parametrize("count", [16, 1000])
-def test_the_gradient_matches_the_naive_formula(tmp_path, kind, checkpointing, count):
+@pytest.mark.parametrize(("count", "exact"), [(16, True), (1000, True), (4, False)])
+def test_the_gradient_matches_the_naive_formula(tmp_path, kind, checkpointing, count, exact):
     judge = load_judge(tiny_model(tmp_path, kind)).train()
-    (chart,) = score_charts(Scorer(judge, hardware.choose("fp32", CPU)), [WORDS])
-    (tree,) = decode([chart], 0.0)
+    charting = Charting(Scorer(judge, hardware.choose("fp32", CPU)), [WORDS])
+    (chart,) = charting.charts
+    marks = sample_tests(chart, count, Random(1))
+    (tree,) = find_trees(charting, 0.0, exact, [needed_rows(chart, marks)])
+    assert np.isnan(chart.log_odds).any() != exact
     sampled = set(Random(1).sample(range(len(chart.tests)), min(count, len(chart.tests))))
     expected = naive_loss(judge, tree, sampled)
     gradient = torch.autograd.grad(expected, list(judge.parameters()))
 
     if checkpointing:
         judge.enable_checkpointing()
-    spans = sample_spans(chart, tree, count, Random(1), judge.vocabulary)
-    found = sum(SpanLoss(part, 1 / len(spans))(judge, CPU) for part in (spans[:3], spans[3:]))
+    spans = sampled_spans(chart, tree, marks, judge.vocabulary)
+    found = sum(SpanLoss(part, 1 / len(spans))(judge, CPU) for part in (spans[:1], spans[1:]))
     found.backward()
     assert sum(len(span.sequences) for span in spans) == len(sampled)
     torch.testing.assert_close(found, expected)
@@ -59,7 +63,8 @@ def test_the_gradient_matches_the_naive_formula(tmp_path, kind, checkpointing, c
 def test_checkpointing_keeps_fewer_activations_and_the_same_dropout(tmp_path):
     judge = load_judge(tiny_model(tmp_path, dropout=0.1, layers=4)).train()
     plan = constituency.plan(WORDS)
-    spans = sample_spans(Chart(WORDS, plan, np.zeros(len(plan))), [(0, 2)], 64, Random(0), judge.vocabulary)
+    chart = Chart(WORDS, plan, np.zeros(len(plan)))
+    spans = sampled_spans(chart, [(0, 2)], sample_tests(chart, 64, Random(0)), judge.vocabulary)
 
     def backward():
         torch.manual_seed(0)

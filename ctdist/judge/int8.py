@@ -24,18 +24,25 @@ CALIBRATION = [
 _ROW_MULTIPLE = 16
 
 
-def _multiply(levels: Tensor, packed: Tensor, steps: Tensor, zeros: Tensor) -> Tensor:
-    return torch.ops.onednn.qlinear_pointwise(
-        levels, 1.0, 0, packed, steps, zeros, None, 1.0, 0, torch.float32, "none", [], ""
-    )
+class Weights:
+    """int8 weights [outputs, inputs] with a step for each output, packed for oneDNN."""
+
+    def __init__(self, levels: Tensor, steps: Tensor) -> None:
+        zeros = torch.zeros_like(steps, dtype=torch.long)
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None), steps, zeros
+
+    def times(self, levels: Tensor) -> Tensor:
+        """fp32 products with rows of unsigned levels."""
+        return torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 0, *self._packed, None, 1.0, 0, torch.float32, "none", [], ""
+        )
 
 
 @cache
 def top_level() -> int:
     """Without VNNI, pairs of products are summed in 16 bits, which only 7-bit inputs cannot overflow."""
-    packed = torch.ops.onednn.qlinear_prepack(torch.full((64, 64), 127, dtype=torch.int8), None)
-    levels = torch.full((_ROW_MULTIPLE, 64), 255, dtype=torch.uint8)
-    products = _multiply(levels, packed, torch.ones(64), torch.zeros(64, dtype=torch.long))
+    weights = Weights(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64))
+    products = weights.times(torch.full((_ROW_MULTIPLE, 64), 255, dtype=torch.uint8))
     return 255 if products.eq(64 * 127 * 255).all() else 127
 
 
@@ -49,8 +56,7 @@ class _Matrix:
         # So few rows say little of an input that happens to be quiet in them.
         spread += 0.5 * spread.mean() + 1e-6
         factors, levels, steps, self.sums = loops.quantize_weights(weight.numpy(), spread.numpy())
-        packed = torch.ops.onednn.qlinear_prepack(torch.from_numpy(levels), None)
-        self.weights = packed, torch.from_numpy(steps), torch.zeros(len(steps), dtype=torch.long)
+        self.weights = Weights(torch.from_numpy(levels), torch.from_numpy(steps))
         self.encoding = loops.Encoding(centre.numpy(), factors, top_level())
         self.bias = bias.addmv(weight, centre).numpy()
 
@@ -64,7 +70,7 @@ class _Matrix:
             loops.encode(given.numpy(), self.encoding, inputs)
         else:
             loops.gelu_and_encode(given, self.encoding, inputs)
-        products = _multiply(torch.from_numpy(inputs.levels), *self.weights)
+        products = self.weights.times(torch.from_numpy(inputs.levels))
         return loops.Products(products.numpy(), inputs.ranges, self.sums, self.bias)
 
 

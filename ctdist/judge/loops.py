@@ -222,7 +222,12 @@ def attention(size: int) -> Callable[..., Any]:
                             sw, sx = scores[key, head, block, query], scores[key + 1, head, block, query]
                             sy, sz = scores[key + 2, head, block, query], scores[key + 3, head, block, query]
                             for i in range(size):
-                                sums[query, i] += sw * projected[w, values + head, i] + sx * projected[x, values + head, i]+ sy * projected[y, values + head, i] + sz * projected[z, values + head, i]
+                                sums[query, i] += (
+                                    sw * projected[w, values + head, i]
+                                    + sx * projected[x, values + head, i]
+                                    + sy * projected[y, values + head, i]
+                                    + sz * projected[z, values + head, i]
+                                )
                     for query in range(min(4, count - 4 * block)):
                         for i in range(size):
                             out[first + 4 * block + query, head, i] = sums[query, i]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ctdist.errors import InputError
 from ctdist.hardware import Hardware, out_of_memory
 from ctdist.judge import attention
-from ctdist.judge.batch import Batch, under_budget
+from ctdist.judge.batch import Batch
 from ctdist.judge.model import Judge
 from ctdist.judge.packed import Kernels, Step, block_of, side_by_side
 
@@ -27,7 +27,10 @@ class Scorer:
 
     def __init__(self, judge: Judge, hardware: Hardware) -> None:
         if hardware.int8 and not judge.packed:
-            log.info("int8 is for BERT and RoBERTa, so this %s scores without it", judge.classifier.config.model_type)
+            log.info(
+                "int8 is for BERT and RoBERTa, so this %s scores without it",
+                judge.classifier.config.model_type,
+            )
             hardware = replace(hardware, int8=False)
         self.hardware, self.vocabulary, self._tokenizer = hardware, judge.vocabulary, judge.tokenizer
         self._budget = hardware.scoring_tokens
@@ -60,13 +63,21 @@ class Scorer:
         results = [np.empty(0, np.float32)]
         with self.hardware.kernels(), self.hardware.streams() as spread:
             for window in self._windows(sentences):
-                groups = list(under_budget([len(ids) for ids in window], self._budget))
+                groups = self._passes([len(ids) for ids in window])
                 outputs = []
                 for output in spread(self._score, ([window[i] for i in group] for group in groups)):
                     outputs.append(output)
                     advance(len(output))
                 results.append(torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(groups))])
         return np.concatenate(results)
+
+    def _passes(self, sizes: list[int]) -> list[list[int]]:
+        """Groups of about equal work, in a number that leaves no lane idle at the end."""
+        lanes, total = self.hardware.lanes, sum(sizes)
+        count = lanes * -(-total // (lanes * self._budget))
+        order = np.argsort(sizes, kind="stable")
+        cuts = np.searchsorted(np.cumsum(np.take(sizes, order)), np.arange(1, count) * total / count, "right")
+        return [group.tolist() for group in np.split(order, cuts) if len(group)]
 
     @torch.inference_mode()
     def _score(self, sequences: list[list[int]]) -> Tensor:

@@ -1,17 +1,17 @@
 """Charts: a score for every span of a sentence, from the judgments of its tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Protocol
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import torch
 
-from ctdist.charts.cky import best_trees
 from ctdist.judge.scorer import Scorer
 from ctdist.parsing import constituency
-from ctdist.trees import Span
+
+T = TypeVar("T")
 
 _BOUNDARIES = frozenset(", ; : --".split())
 
@@ -20,7 +20,16 @@ _BOUNDARIES = frozenset(", ; : --".split())
 class Chart:
     words: list[str]
     tests: np.ndarray  # [tests, 3], from `constituency.plan`
-    log_odds: np.ndarray  # [tests]
+    log_odds: np.ndarray  # [tests], and NaN where not scored
+
+    @classmethod
+    def blank(cls, words: list[str]) -> Self:
+        tests = constituency.plan(words)
+        return cls(words, tests, np.full(len(tests), np.nan, np.float32))
+
+    def boundaries(self) -> np.ndarray:
+        """[n + 1], true where a span that ends there earns the boundary bonus."""
+        return np.array([word in _BOUNDARIES for word in self.words] + [True])
 
     def scores(self, bonus: float = 0.0) -> np.ndarray:
         """[n + 1, n + 1] mean judgments, or 1 for a span with no tests, plus the boundary bonus."""
@@ -29,24 +38,23 @@ class Chart:
         counts = np.bincount(cells, minlength=size * size)
         sums = np.bincount(cells, torch.from_numpy(self.log_odds).sigmoid().numpy(), size * size)
         means = np.where(counts > 0, sums / np.maximum(counts, 1), 1.0).reshape(size, size)
-        at_boundary = np.array([word in _BOUNDARIES for word in self.words] + [True])
-        return means + bonus * at_boundary
+        return means + bonus * self.boundaries()
 
 
 class Team(Protocol):
-    """The processes that share the scoring. All must ask for the same charts."""
+    """The processes that share the scoring."""
 
     index: int
     size: int
 
-    def each(self, action: Callable[[], np.ndarray]) -> list[np.ndarray]:
+    def each(self, action: Callable[[], T]) -> list[T]:
         """Every member's result, in order."""
 
 
 class _Alone:
     index, size = 0, 1
 
-    def each(self, action: Callable[[], np.ndarray]) -> list[np.ndarray]:
+    def each(self, action: Callable[[], T]) -> list[T]:
         return [action()]
 
 
@@ -68,23 +76,44 @@ def scorers_of(tests: int, size: int) -> np.ndarray:
     return np.random.default_rng(0).permuted(rounds, axis=1).ravel()[:tests]
 
 
-def score_charts(
-    scorer: Scorer,
-    sentences: Sequence[list[str]],
-    advance: Callable[[int], object] = lambda _: None,
-    team: Team = ALONE,
-) -> list[Chart]:
-    """The charts of normalised sentences, whose tests each member scores as one stream."""
-    plans = [constituency.plan(words) for words in sentences]
-    ends = np.cumsum([len(rows) for rows in plans], dtype=int)
-    members = scorers_of(sum(map(len, plans)), team.size)
-    mine = map(np.ndarray.__getitem__, plans, np.split(members == team.index, ends))
-    tests = chain.from_iterable(map(constituency.build, sentences, mine))
-    shares = team.each(lambda: scorer.log_odds(tests, lambda count: advance(count * team.size)))
-    log_odds = np.empty(len(members), np.float32)
-    log_odds[np.argsort(members, kind="stable")] = np.concatenate(shares)
-    return list(map(Chart, sentences, plans, np.split(log_odds, ends)))
+class Charting:
+    """The charts of normalised sentences, filled on demand. Every member must make the same demands."""
 
+    def __init__(
+        self,
+        scorer: Scorer,
+        sentences: Iterable[list[str]],
+        advance: Callable[[int], object] = lambda _: None,
+        team: Team = ALONE,
+    ) -> None:
+        """`advance` is told of tests as they are scored or skipped."""
+        self.scorer, self.advance, self.team = scorer, advance, team
+        self.charts = list(map(Chart.blank, sentences))
+        self._unsettled = [len(chart.tests) for chart in self.charts]
 
-def decode(charts: Sequence[Chart], bonus: float) -> list[list[Span]]:
-    return best_trees([chart.scores(bonus) for chart in charts])
+    def score(self, wanted: Mapping[int, np.ndarray]) -> None:
+        """Scores these rows of these charts as one stream, but for those that are scored already."""
+        charts, team = [self.charts[i] for i in wanted], self.team
+        missing = [rows[np.isnan(self.charts[i].log_odds[rows])] for i, rows in wanted.items()]
+        if not (total := sum(map(len, missing))):
+            return
+        ends, members = np.cumsum(list(map(len, missing)))[:-1], scorers_of(total, team.size)
+        tests = chain.from_iterable(
+            constituency.build(chart.words, chart.tests[rows[mine]])
+            for chart, rows, mine in zip(charts, missing, np.split(members == team.index, ends), strict=True)
+        )
+        shares = team.each(lambda: self.scorer.log_odds(tests, lambda count: self.advance(count * team.size)))
+        log_odds = np.empty(total, np.float32)
+        log_odds[np.argsort(members, kind="stable")] = np.concatenate(shares)
+        for i, rows, found in zip(wanted, missing, np.split(log_odds, ends), strict=True):
+            self.charts[i].log_odds[rows] = found
+            self._unsettled[i] -= len(rows)
+
+    def skip(self, finished: Collection[int]) -> None:
+        """Counts the rest of these charts' tests as done."""
+        count = sum(self._unsettled[i] for i in finished)
+        for i in finished:
+            self._unsettled[i] = 0
+        # `advance` may raise, which it must do on all members or none.
+        if count:
+            self.team.each(lambda: self.advance(count))

@@ -18,13 +18,16 @@ from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
 from ctdist.options import ParseOptions
 from ctdist.parsing import constituency, pieces
-from ctdist.parsing.chart import ALONE, Chart, Team, cost, decode, score_charts
+from ctdist.parsing.chart import ALONE, Charting, Team, cost
+from ctdist.parsing.pruning import find_trees
 from ctdist.parsing.restore import restore
 from ctdist.trees import Span, Tree
 
 log = logging.getLogger(__name__)
 
-_GROUP_BATCHES = 16
+_GROUP_PASSES = 32
+# A search asks for a small share of a chart in each round.
+_PRUNED_GROUP_PASSES = 1_024
 _GROUP_SENTENCES = 256
 
 
@@ -40,19 +43,22 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class Charted:
-    """A group of sentences with their charts, which can be decoded under any bonus."""
+class Group:
+    """Sentences that can be parsed under any bonus, with no test scored twice."""
 
     jobs: list[_Job]
-    charts: list[Chart]
+    charting: Charting
+    exact: bool
 
-    def trees(self, bonus: float) -> Iterator[Tree]:
-        decoded = iter(decode(self.charts, bonus))
+    def trees(self, bonus: float) -> list[Tree]:
+        """Every member of the team must ask."""
+        decoded, trees = iter(find_trees(self.charting, bonus, self.exact)), []
         for job in self.jobs:
             spans = list(job.joins)
             for (offset, _), found in zip(job.pieces, islice(decoded, len(job.pieces)), strict=True):
                 spans += [(offset + start, offset + end) for start, end in found]
-            yield restore(job.sentence, job.normalized, spans)
+            trees.append(restore(job.sentence, job.normalized, spans))
+        return trees
 
 
 @dataclass
@@ -61,12 +67,13 @@ class Parser:
     boundary_bonus: float = 0.0
     chart_words: int = ParseOptions.chart_words
     team: Team = ALONE
+    exact: bool = False
 
     @classmethod
-    def load(cls, model: str | Path, hardware: Hardware) -> Parser:
+    def load(cls, model: str | Path, hardware: Hardware, exact: bool = False) -> Parser:
         folder = storage.find_model(model)
         bonus = storage.load_bonus(folder)
-        return cls(Scorer(storage.load_judge(folder), hardware), bonus)
+        return cls(Scorer(storage.load_judge(folder), hardware), bonus, exact=exact)
 
     def parse(self, sentences: Iterable[str | Sequence[str]]) -> list[Tree]:
         """A tree for each sentence, given as text or as a list of tokens."""
@@ -78,7 +85,7 @@ class Parser:
             else Sentence(list(given), "", f"sentence {number}")
             for number, given in enumerate(sentences, 1)
         )
-        return [tree for group in self.chart(prepared) for tree in group.trees(self.boundary_bonus)]
+        return [tree for group in self.groups(prepared) for tree in group.trees(self.boundary_bonus)]
 
     def progress(self, sentences: Iterable[Sentence] | None, title: str) -> tqdm:
         """A bar over tests, which tell the time left better than sentences do."""
@@ -93,15 +100,18 @@ class Parser:
             desc=title, total=total, unit=" tests", unit_scale=True, disable=None, leave=False, smoothing=0
         )
 
-    def chart(
+    def groups(
         self,
         sentences: Iterable[Sentence],
         advance: Callable[[int], object] = lambda _: None,
         eager: bool = False,
-    ) -> Iterator[Charted]:
-        """Charts in input order. `eager` answers each sentence before it reads the next."""
+    ) -> Iterator[Group]:
+        """Groups in input order. `eager` answers each sentence before it reads the next."""
         jobs: list[_Job] = []
-        size = 0
+        size, hardware = 0, self.scorer.hardware
+        passes = _GROUP_PASSES if self.exact else _PRUNED_GROUP_PASSES
+        # Members must agree, and their machines may differ.
+        room = passes * sum(self.team.each(lambda: hardware.scoring_tokens * hardware.lanes))
         for sentence in sentences:
             job = self._job(sentence)
             if job.joins and self.team.index == 0:
@@ -111,15 +121,11 @@ class Parser:
                 )  # fmt: skip
             jobs.append(job)
             size += sum(cost(end - start) for start, end in job.pieces)
-            if (
-                eager
-                or size >= _GROUP_BATCHES * self.team.size * self.scorer.hardware.scoring_tokens
-                or len(jobs) == _GROUP_SENTENCES
-            ):
-                yield self._score(jobs, advance)
+            if eager or size >= room or len(jobs) == _GROUP_SENTENCES * self.team.size:
+                yield self._group(jobs, advance)
                 jobs, size = [], 0
         if jobs:
-            yield self._score(jobs, advance)
+            yield self._group(jobs, advance)
 
     def _job(self, sentence: Sentence) -> _Job:
         normalized = normalize(checked(sentence).tokens)
@@ -127,8 +133,6 @@ class Parser:
             sentence, normalized, *pieces.cut(normalized.words, self.scorer.vocabulary, self.chart_words)
         )
 
-    def _score(self, jobs: list[_Job], advance: Callable[[int], object]) -> Charted:
-        return Charted(
-            jobs,
-            score_charts(self.scorer, [part for job in jobs for part in job.parts()], advance, self.team),
-        )
+    def _group(self, jobs: list[_Job], advance: Callable[[int], object]) -> Group:
+        parts = [part for job in jobs for part in job.parts()]
+        return Group(jobs, Charting(self.scorer, parts, advance, self.team), self.exact)

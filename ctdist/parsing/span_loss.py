@@ -32,12 +32,23 @@ class SampledSpan:
         return sum(map(len, self.sequences))
 
 
-def sample_spans(
-    chart: Chart, tree: Collection[Span], count: int, rng: Random, vocabulary: Vocabulary
-) -> list[SampledSpan]:
-    """Draws `count` of the sentence's tests uniformly, and returns the spans that hold them."""
+def sample_tests(chart: Chart, count: int, rng: Random) -> np.ndarray:
+    """Marks `count` of the sentence's tests, drawn uniformly from all of them, whatever pruning skips."""
     sampled = np.zeros(len(chart.tests), bool)
     sampled[rng.sample(range(len(sampled)), min(count, len(sampled)))] = True
+    return sampled
+
+
+def needed_rows(chart: Chart, sampled: np.ndarray) -> np.ndarray:
+    """Every test of the spans that hold a sampled one."""
+    cells = chart.tests[:, 0] * (len(chart.words) + 1) + chart.tests[:, 1]
+    return np.flatnonzero(np.isin(cells, cells[sampled]))
+
+
+def sampled_spans(
+    chart: Chart, tree: Collection[Span], sampled: np.ndarray, vocabulary: Vocabulary
+) -> list[SampledSpan]:
+    """The spans that hold the sampled tests. The chart's `needed_rows` must be scored."""
     spans = []
     for start, end in np.unique(chart.tests[sampled, :2], axis=0).tolist():
         own = (chart.tests[:, 0] == start) & (chart.tests[:, 1] == end)

@@ -1,0 +1,34 @@
+format_version: 1
+command: refine
+fingerprints:
+  sentences: 41588a88417a94776afa42fea0657b1a
+  model: bf69eaf7159b69ed4aa097ca0d871292
+format: auto
+tokenized: false
+encoding: utf-8
+column: null
+min_words: 3
+max_words: 40
+limit: null
+workers: null
+precision: fp32
+kernels: auto
+config: null
+seed: 0
+micro_batch_tokens: null
+out: run
+steps: 4
+batch_size: 3
+learning_rate: 0.001
+warmup: 0.1
+decode_bonus: 0.1
+checkpoint_every: 2
+checkpoint_minutes: 15.0
+keep_checkpoints: 3
+gradient_checkpointing: true
+model: start
+sentences:
+- shards
+tests_per_sentence: 16
+boundary_bonus: 0.12
+exact: true
