@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -38,6 +38,8 @@ class Hardware:
     """Whether to do without fused attention and a fused optimiser."""
     int8: bool = False
     attention: Literal["fused", "plain", "variable"] = "fused"
+    compiled: bool = False
+    """Whether training runs each layer through torch.compile."""
 
     @property
     def loader_workers(self) -> int:
@@ -165,4 +167,4 @@ def choose(
         "fp32" if not bf16 else "bf16" if native else "emulated bf16, which is slower than fp32",
         ", with basic kernels" if basic else ", scoring in int8" if hardware.int8 else "",
     )
-    return hardware
+    return replace(hardware, compiled=kernels == "compiled" and not basic)

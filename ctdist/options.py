@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ctdist.errors import InputError
 
 Precision = Literal["auto", "fp32", "bf16", "int8"]
-Kernels = Literal["auto", "basic"]
+Kernels = Literal["auto", "basic", "compiled"]
 Format = Literal["auto", "text", "gigaword", "doc", "treebank", "jsonl", "parquet"]
 Baseline = Literal["right", "left", "balanced", "oracle"]
 
@@ -65,7 +65,11 @@ class ShardOptions(CorpusOptions):
 @dataclass(kw_only=True)
 class ComputeOptions(Options):
     precision: Precision = option("auto", "auto is the fastest that is native; int8 is for scoring alone")
-    kernels: Kernels = option("auto", "basic keeps to what a Tesla K80 has; auto goes by device", free=True)
+    kernels: Kernels = option(
+        "auto",
+        "auto goes by device; basic keeps to a Tesla K80's; compiled trains through torch.compile",
+        free=True,
+    )
 
 
 @dataclass(kw_only=True)

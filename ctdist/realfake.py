@@ -7,6 +7,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
@@ -15,7 +16,7 @@ from ctdist import cli, hardware
 from ctdist.corpus.corruptions import Bigrams, corrupt
 from ctdist.corpus.order import Order
 from ctdist.judge import storage
-from ctdist.judge.batch import Batch, under_budget
+from ctdist.judge.batch import Batch, send, under_budget
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions
 from ctdist.training import runs, signals
@@ -46,7 +47,7 @@ class Examples:
         ]
 
     def __call__(self, judge: nn.Module, device: torch.device) -> Tensor:
-        labels = torch.tensor(self.real, dtype=torch.float32, device=device)
+        labels = send(np.array(self.real, np.float32), device)
         log_odds = judge(Batch.of(self.sequences, device))
         return self.weight * nn.functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="sum")
 

@@ -43,6 +43,17 @@ def test_the_mode_runs_no_fused_kernel_and_gives_the_same_update(ctdist, tmp_pat
     assert_same_run(tmp_path / "k80", tmp_path / "paper")
 
 
+@pytest.mark.slow
+def test_compiled_layers_give_the_same_update(ctdist, tmp_path, model, text):
+    for kernels in ("auto", "compiled"):
+        ctdist(*command("realfake", model, text), "--kernels", kernels, "--out", tmp_path / kernels)
+    assert (
+        torch._dynamo.utils.counters["stats"]["unique_graphs"]
+        and not torch._dynamo.utils.counters["graph_break"]
+    )
+    assert_same_run(tmp_path / "compiled", tmp_path / "auto")
+
+
 def test_the_mode_runs_the_pipeline(ctdist, tmp_path, model, text):
     arguments = ["--corpus", text, "--realfake.encoder", model, "--evaluate.max-words", 8]
     assert "refined" in ctdist("run", "--config", "k80", *arguments, "--out", tmp_path)

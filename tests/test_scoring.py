@@ -12,6 +12,7 @@ from ctdist import hardware
 from ctdist.corpus.normalize import normalize
 from ctdist.corpus.tokens import tokenize
 from ctdist.judge.batch import Batch, under_budget
+from ctdist.judge.dropout import dropout
 from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import load_encoder, load_judge
 from ctdist.judge.vocabulary import Vocabulary
@@ -51,13 +52,25 @@ def test_bf16_is_close(model):
 
 
 @pytest.mark.parametrize("kind", ["roberta", "bert"])
-def test_training_gradients_agree(tmp_path, kind):
+@pytest.mark.parametrize("attention", ["fused", "plain"])
+def test_training_gradients_agree(tmp_path, kind, attention):
     judge = load_judge(tiny_model(tmp_path, kind)).train()
+    judge.train_on(replace(hardware.choose("fp32", CPU), attention=attention))
     weights = list(judge.parameters())
     batch = Batch.of([judge.vocabulary.encode(words) for words in SENTENCES], CPU)
     found = torch.autograd.grad(judge(batch).square().mean(), weights)
     expected = torch.autograd.grad(plain(judge, SENTENCES).square().mean(), weights)
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.1, 0.5, 1.0])
+def test_dropout_drops_its_share_and_scales_the_rest(rate):
+    torch.manual_seed(0)
+    values = torch.ones(50_001, 4, requires_grad=True)
+    dropped = dropout(values, rate)
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
+    assert dropped.max().item() == pytest.approx(1 / (1 - rate) if rate < 1 else 0)
+    torch.testing.assert_close(torch.autograd.grad(dropped.sum(), values)[0], dropped)
 
 
 def test_dropout_follows_the_config(tmp_path):

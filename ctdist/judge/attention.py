@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctdist.judge.batch import Batch
+from ctdist.judge.dropout import dropout
 
 Attend = Callable[[Tensor, Tensor | None, Batch, int, float], Tensor]
 """Takes each token's query, key and value side by side, the batch, the heads and the dropout rate.
@@ -23,11 +24,11 @@ def _parts(projected: Tensor, firsts: Tensor | None, heads: int) -> tuple[Tensor
 
 
 def padded(kernel: Callable[[Tensor, Tensor, Tensor, Tensor | None, float], Tensor]) -> Attend:
-    def attend(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, dropout: float) -> Tensor:
+    def attend(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, rate: float) -> Tensor:
         parts = _parts(batch.pad(projected), None if firsts is None else firsts[:, None], heads)
         query, key, value = (part.transpose(1, 2) for part in parts)
         mask = batch.mask[:, None, None] if batch.ragged else None
-        attended = kernel(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
+        attended = kernel(query, key, value, mask, rate).transpose(1, 2).flatten(2)
         return batch.unpad(attended) if firsts is None else attended[:, 0]
 
     return attend
@@ -37,17 +38,17 @@ fused = padded(F.scaled_dot_product_attention)
 
 
 @padded
-def plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+def plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: float) -> Tensor:
     scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)
     if mask is not None:
         scores.masked_fill_(~mask, -torch.inf)
-    return F.dropout(scores.softmax(-1), dropout) @ value
+    return dropout(scores.softmax(-1), rate) @ value
 
 
-def variable(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, dropout: float) -> Tensor:
+def variable(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, rate: float) -> Tensor:
     """Flash attention with no padding, for CUDA. It has no dropout, and equal lengths need no padding."""
-    if dropout or firsts is not None or not batch.ragged:
-        return fused(projected, firsts, batch, heads, dropout)
+    if rate or firsts is not None or not batch.ragged:
+        return fused(projected, firsts, batch, heads, rate)
     from torch.nn.attention.varlen import varlen_attn
 
     longest = batch.mask.shape[1]

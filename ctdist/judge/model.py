@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ctdist.judge import packed
+from ctdist.hardware import Hardware
+from ctdist.judge import attention, packed
 from ctdist.judge.batch import Batch
 from ctdist.judge.vocabulary import Vocabulary
 
@@ -21,6 +22,14 @@ class Judge(nn.Module):
         self.vocabulary = Vocabulary(
             tokenizer, min(tokenizer.model_max_length, positions if positions > 0 else 512)
         )
+
+    def train_on(self, hardware: Hardware) -> None:
+        """Takes the hardware's kernels for passes with gradient."""
+        if self.packed:
+            kernels = packed.Kernels(
+                attend=getattr(attention, hardware.attention), compiled=hardware.compiled
+            )
+            self.packed = packed.PackedForward(self.classifier, kernels)
 
     def enable_checkpointing(self) -> None:
         """Recompute each layer in the backward pass, and so keep far fewer activations."""

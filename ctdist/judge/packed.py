@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ctdist.judge.attention import Attend, fused
 from ctdist.judge.batch import Batch
+from ctdist.judge.dropout import dropout
 
 Step = Callable[[Tensor], Tensor]
 Block = Callable[[Tensor, Tensor], Tensor]
@@ -44,11 +45,15 @@ def live_linear(modules: list[nn.Linear], gelu: bool = False) -> Step:
     return apply
 
 
+def _rate(module: nn.Dropout) -> float:
+    return module.p if module.training else 0.0
+
+
 def block_of(linear: Callable[[list[nn.Linear], bool], Step], widen: nn.Linear | None, output: Any) -> Block:
     first, second = linear([widen], True) if widen else None, linear([output.dense], False)
 
     def apply(inputs: Tensor, rows: Tensor) -> Tensor:
-        update = output.dropout(second(first(inputs) if first else inputs))
+        update = dropout(second(first(inputs) if first else inputs), _rate(output.dropout))
         return output.LayerNorm(update + rows if update.requires_grad else update.add_(rows))
 
     return apply
@@ -60,6 +65,7 @@ class Kernels(NamedTuple):
     block: Callable[[nn.Linear | None, Any], Block] = partial(block_of, live_linear)
     """Builds the block of an output module, with a linear map and GELU before it if one is given."""
     attend: Attend = fused
+    compiled: bool = False
 
 
 class _Layer:
@@ -70,15 +76,21 @@ class _Layer:
         self.project = kernels.linear([attention.query, attention.key, attention.value][last:])
         self.mix = kernels.block(None, layer.attention.output)
         self.feed_forward = kernels.block(layer.intermediate.dense, layer.output)
+        # Layers share their code, so all but the last are compiled as one.
+        self._run = torch.compile(_Layer._apply, dynamic=True) if kernels.compiled else _Layer._apply
 
     def __call__(self, rows: Tensor, batch: Batch, projected: Tensor | None = None) -> Tensor:
+        return self._run(self, rows, batch, projected)
+
+    def _apply(self, rows: Tensor, batch: Batch, projected: Tensor | None) -> Tensor:
         projected = self.project(rows) if projected is None else projected
         firsts = None
         if self.first_query:
             rows = rows.index_select(0, batch.edges[:-1])
             firsts = self.first_query(rows)
-        dropout = self.source.attention.self.dropout
-        attended = self.attend(projected, firsts, batch, self.heads, dropout.p if dropout.training else 0.0)
+        attended = self.attend(
+            projected, firsts, batch, self.heads, _rate(self.source.attention.self.dropout)
+        )
         rows = self.mix(attended, rows)
         return self.feed_forward(rows, rows)
 

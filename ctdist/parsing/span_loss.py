@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctdist.judge.batch import Batch, under_budget
+from ctdist.judge.batch import Batch, send, under_budget
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.parsing import constituency
 from ctdist.parsing.chart import Chart
@@ -76,9 +76,9 @@ class SpanLoss:
 
     def __call__(self, judge: nn.Module, device: torch.device) -> Tensor:
         log_odds = judge(Batch.of([ids for span in self.spans for ids in span.sequences], device))
-        owners = torch.tensor([i for i, span in enumerate(self.spans) for _ in span.sequences], device=device)
-        signs, others, tests = torch.tensor(
-            [(s.sign, s.others, s.tests) for s in self.spans], device=device
+        owners = send(np.array([i for i, span in enumerate(self.spans) for _ in span.sequences]), device)
+        signs, others, tests = send(
+            np.array([(s.sign, s.others, s.tests) for s in self.spans], np.float32), device
         ).T
         # 1 - mean(p) is mean(sigmoid(-z)), which keeps its precision when the judge is confident.
         agreement = others.index_add(0, owners, (signs[owners] * log_odds).sigmoid()) / tests

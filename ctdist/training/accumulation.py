@@ -20,14 +20,15 @@ class Accumulator:
         self.backend, self.budget = backend, budget
         self.waited = 0.0
         """Seconds spent so far on idle passes, and waiting for other ranks' gradients."""
-        self._computed = 0.0
+        self._computed, self._last = 0.0, False
         if backend.ranks.size > 1 and not backend.sharded:
             next(iter(backend.parameters.values())).register_hook(self._note_last_gradient)
 
     def _note_last_gradient(self, _: Tensor) -> None:
         """The first weight's gradient comes last. What follows it is the wait for the exchange."""
-        self.backend.hardware.synchronize()
-        self._computed = time.monotonic()
+        if self._last:
+            self.backend.hardware.synchronize()
+            self._computed = time.monotonic()
 
     def __call__(self, loss: Loss, seed: int) -> float:
         """Leaves the gradient with the back end, and returns this rank's term of the loss."""
@@ -48,6 +49,7 @@ class Accumulator:
                 # With no other rank waiting, the step can be given up between passes.
                 signals.check()
             began, last = time.monotonic(), number == len(parts)
+            self._last = last
             try:
                 total += backend.backward(part, last)
             except (RuntimeError, MemoryError) as error:

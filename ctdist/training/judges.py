@@ -20,6 +20,7 @@ def train_judge(
     ranks: Ranks,
     hardware: Hardware,
 ) -> None:
+    judge.train_on(hardware)
     if options.gradient_checkpointing:
         judge.enable_checkpointing()
     task = Task(

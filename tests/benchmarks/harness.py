@@ -62,8 +62,8 @@ def sentences(options, words, most, tokens=float("inf")):
 
 
 @cache
-def machine(precision):
-    return hardware.choose(precision)
+def machine(precision, kernels="auto"):
+    return hardware.choose(precision, kernels=kernels)
 
 
 @cache

@@ -159,9 +159,10 @@ def _order(options, chosen, settings):
 
 
 @cache
-def _trainer(model, precision, checkpointing):
+def _trainer(model, precision, kernels, checkpointing):
     """The loop's own step, without its logs and checkpoints."""
-    judge, hardware = _judge(model), machine(precision)
+    judge, hardware = _judge(model), machine(precision, kernels)
+    judge.train_on(hardware)
     if checkpointing:
         judge.enable_checkpointing()
     backend = Backend(Task("", judge, judge.classifier, {}, 0, None, None, None), join(), hardware)
@@ -183,7 +184,9 @@ def _refinement_batch(options, words):
 
 def our_refinement(options, words):
     order, settings = _refinement_batch(options, words)
-    backend, step = _trainer(options.model, options.precision, settings.gradient_checkpointing)
+    backend, step = _trainer(
+        options.model, options.precision, options.kernels, settings.gradient_checkpointing
+    )
     scorer = _scorer(options.model, options.precision)
 
     def call():
@@ -251,7 +254,9 @@ def _steps(options, words, most=2_000):
 
 def our_realfake(options, words):
     steps, numbers = _steps(options, words), count(0, options.steps)
-    _, step = _trainer(options.model, options.precision, RealFakeOptions.gradient_checkpointing)
+    _, step = _trainer(
+        options.model, options.precision, options.kernels, RealFakeOptions.gradient_checkpointing
+    )
     step(steps[0])
 
     def call():

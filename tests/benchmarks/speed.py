@@ -67,6 +67,7 @@ def main():
         "--words", nargs="*", default=["10", "20", "40"], help="lengths, or ranges as in 8-40"
     )
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16", "int8"])
+    parser.add_argument("--kernels", default="auto", choices=["auto", "compiled"], help="for our training")
     parser.add_argument("--tokens", type=int, default=10_000 * scale, help="in a timing of `exact`")
     parser.add_argument("--chart-tokens", type=int, default=200_000 * scale, help="in `parse` and `refine`")
     parser.add_argument("--steps", type=int, default=min(scale, 50), help="in a timing of `realfake`")
