@@ -10,6 +10,7 @@ from ctdist.corpus import files, readers
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.errors import InputError
 from ctdist.options import ParseOptions
+from ctdist.processes import lasting
 from ctdist.trees import Tree
 
 
@@ -34,14 +35,15 @@ def main(options: ParseOptions) -> None:
         for _ in sentences():
             pass
 
-    from ctdist import hardware
-    from ctdist.parsing.parser import Parser
-    from ctdist.training.ranks import join
+    with lasting():
+        from ctdist import hardware
+        from ctdist.parsing.parser import Parser
+        from ctdist.training.ranks import join
 
-    ranks = join()
-    if ranks.launch.backend == "DeepSpeed":
-        raise InputError("DeepSpeed's launcher prints among the trees; parse with launch/multi-gpu.yaml")
-    parser = Parser.load(options.model, hardware.choose(options.precision, ranks.device, options.kernels))
+        ranks = join()
+        if ranks.launch.backend == "DeepSpeed":
+            raise InputError("DeepSpeed's launcher prints among the trees; parse with launch/multi-gpu.yaml")
+        parser = Parser.load(options.model, hardware.choose(options.precision, ranks.device, options.kernels))
     parser.chart_words, parser.team, parser.exact = options.chart_words, ranks, options.exact
     bonus = parser.boundary_bonus if options.boundary_bonus is None else options.boundary_bonus
     typed = paths == [files.STDIN] and ranks.size == 1 and sys.stdin.isatty()

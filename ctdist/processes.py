@@ -1,8 +1,11 @@
 """This process's place on its machine."""
 
+import gc
 import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def cores() -> int:
@@ -19,3 +22,14 @@ def die_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def lasting() -> Iterator[None]:
+    """For making millions of objects that a command keeps. Searching them for cycles would double its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

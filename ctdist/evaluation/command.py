@@ -8,6 +8,7 @@ from ctdist.evaluation import protocol
 from ctdist.evaluation.alignment import align
 from ctdist.evaluation.baselines import score_baseline
 from ctdist.options import EvaluateOptions
+from ctdist.processes import lasting
 
 
 def table(rows: Mapping[str, protocol.Scores]) -> str:
@@ -20,6 +21,7 @@ def table(rows: Mapping[str, protocol.Scores]) -> str:
     return "\n".join(lines)
 
 
+@lasting()
 def main(options: EvaluateOptions) -> None:
     if (options.pred is None) == (options.baseline is None):
         raise InputError("evaluate needs either --pred or --baseline")

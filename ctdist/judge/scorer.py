@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from ctdist.errors import InputError
 from ctdist.hardware import Hardware, out_of_memory
 from ctdist.judge import attention
-from ctdist.judge.batch import Batch
+from ctdist.judge.batch import Batch, send
 from ctdist.judge.model import Judge
 from ctdist.judge.packed import Kernels, Step, block_of, side_by_side
 
 log = logging.getLogger(__name__)
 
-_TOKENS_SORTED_TOGETHER = 1 << 20
+# Few enough that a GPU still has passes queued while the next are built.
+_TOKENS_SORTED_TOGETHER = 1 << 17
 
 
 class Scorer:
@@ -60,7 +61,7 @@ class Scorer:
         self, sentences: Iterable[Sequence[str]], advance: Callable[[int], object] = lambda _: None
     ) -> np.ndarray:
         """Each normalised sentence's log odds of being grammatical. `advance` is told of progress."""
-        results = [np.empty(0, np.float32)]
+        results = [torch.empty(0, device=self.hardware.device)]
         with self.hardware.kernels(), self.hardware.streams() as spread:
             for window in self._windows(sentences):
                 groups = self._passes([len(ids) for ids in window])
@@ -68,8 +69,10 @@ class Scorer:
                 for output in spread(self._score, ([window[i] for i in group] for group in groups)):
                     outputs.append(output)
                     advance(len(output))
-                results.append(torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(groups))])
-        return np.concatenate(results)
+                order = send(np.argsort(np.concatenate(groups)), self.hardware.device)
+                results.append(torch.cat(outputs)[order])
+        # The only wait for a GPU.
+        return torch.cat(results).cpu().numpy()
 
     def _passes(self, sizes: list[int]) -> list[list[int]]:
         """Groups of about equal work, in a number that leaves no lane idle at the end."""
