@@ -26,7 +26,7 @@ def die_with(parent: int) -> None:
 
 @contextmanager
 def lasting() -> Iterator[None]:
-    """For making millions of objects that a command keeps. Searching them for cycles would double its time."""
+    """For making millions of objects that a command keeps. Looking for cycles would double its time."""
     gc.disable()
     try:
         yield
