@@ -8,7 +8,10 @@ import numba
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles at the first call, assuming finite numbers, and keeps the code for later processes."""
+    """Compiles at the first call, assuming finite numbers, and keeps the code for later processes.
+
+    Kept code is renewed only when its own file changes, so it must not read another module's values.
+    """
     dispatcher = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
     # A read-only container has nowhere to keep it.
     with suppress(RuntimeError):

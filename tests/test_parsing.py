@@ -10,6 +10,7 @@ import ctdist
 from ctdist.corpus.normalize import normalize
 from ctdist.corpus.passages import Sentence
 from ctdist.corpus.tokens import tokenize
+from ctdist.errors import InputError
 from ctdist.parsing import constituency, pieces
 from ctdist.parsing.chart import Chart, Charting
 from ctdist.parsing.pruning import find_trees
@@ -133,3 +134,10 @@ def test_pieces_cover_a_long_sentence_and_fit_the_encoder(parser, words):
 def test_cuts_prefer_strong_punctuation(parser):
     words = "a b c ; d e , f g h".split()
     assert pieces.cut(words, parser.scorer.vocabulary, 4) == ([(0, 4), (4, 7), (7, 10)], [(0, 10), (4, 10)])
+
+
+def test_sentences_before_a_fault_in_a_stream_are_still_parsed(parser):
+    groups = parser.groups(iter([Sentence(["a", "b", "c"]), Sentence([], "", "-:2")]))
+    assert [tree.words for tree in next(groups).trees(0.0)] == [("a", "b", "c")]
+    with pytest.raises(InputError, match="-:2"):
+        next(groups)

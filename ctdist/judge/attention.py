@@ -46,8 +46,9 @@ def plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: 
 
 
 def variable(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, rate: float) -> Tensor:
-    """Flash attention with no padding, for CUDA. It has no dropout, and equal lengths need no padding."""
-    if rate or firsts is not None or not batch.ragged:
+    """Flash attention with no padding, for CUDA. It has no dropout, and takes only some head sizes."""
+    size = projected.shape[1] // (3 * heads)
+    if rate or firsts is not None or not batch.ragged or size % 8 or size > 128:
         return fused(projected, firsts, batch, heads, rate)
     from torch.nn.attention.varlen import varlen_attn
 

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # Few enough that a GPU still has passes queued while the next are built.
 _TOKENS_SORTED_TOGETHER = 1 << 17
+# A smaller pass would spend its time reading the weights.
+_LEAST_TOKENS = 64
 
 
 class Scorer:
@@ -77,7 +79,9 @@ class Scorer:
     def _passes(self, sizes: list[int]) -> list[list[int]]:
         """Groups of about equal work, in a number that leaves no lane idle at the end."""
         lanes, total = self.hardware.lanes, sum(sizes)
-        count = lanes * -(-total // (lanes * self._budget))
+        count = min(
+            lanes * -(-total // (lanes * self._budget)), -(-total // min(_LEAST_TOKENS, self._budget))
+        )
         order = np.argsort(sizes, kind="stable")
         cuts = np.searchsorted(np.cumsum(np.take(sizes, order)), np.arange(1, count) * total / count, "right")
         return [group.tolist() for group in np.split(order, cuts) if len(group)]

@@ -56,12 +56,13 @@ def _sigmoid(x: float) -> float:
 @compiled
 def _predict(state: _State, span: int, kind: int, pulls: ndarray) -> tuple[float, float]:
     """A test's mean and variance. `pulls` gets its covariance with each shared vector."""
+    size = state.means.shape[1]
     mean, variance = state.offsets[span, kind], state.own[span, kind, kind]
     for part in range(3):
         vector = state.vectors[span, part]
-        for i in range(_KINDS):
+        for i in range(size):
             pull = 0.0
-            for j in range(_KINDS):
+            for j in range(size):
                 pull += state.covariances[vector, i, j] * state.loadings[span, kind, j]
             pulls[part, i] = pull
             mean += state.loadings[span, kind, i] * state.means[vector, i]
@@ -71,7 +72,8 @@ def _predict(state: _State, span: int, kind: int, pulls: ndarray) -> tuple[float
 
 @compiled
 def _observe(state: _State, spans: ndarray, kinds: ndarray, log_odds: ndarray) -> None:
-    pulls = np.empty((3, _KINDS))
+    size = state.means.shape[1]
+    pulls = np.empty((3, size))
     for test in range(len(spans)):
         span, kind = spans[test], kinds[test]
         mean, variance = _predict(state, span, kind, pulls)
@@ -80,16 +82,16 @@ def _observe(state: _State, spans: ndarray, kinds: ndarray, log_odds: ndarray) -
         state.surprise[1] += 1
         for part in range(3):
             vector = state.vectors[span, part]
-            for i in range(_KINDS):
+            for i in range(size):
                 state.means[vector, i] += pulls[part, i] * error / variance
-                for j in range(_KINDS):
+                for j in range(size):
                     state.covariances[vector, i, j] -= pulls[part, i] * pulls[part, j] / variance
         # The scored test's own row goes last, since the others read it.
-        for step in range(1, _KINDS + 1):
-            i = (kind + step) % _KINDS
+        for step in range(1, size + 1):
+            i = (kind + step) % size
             gain = state.own[span, i, kind] / state.own[span, kind, kind]
             state.offsets[span, i] += gain * (log_odds[test] - state.offsets[span, kind])
-            for j in range(_KINDS):
+            for j in range(size):
                 state.loadings[span, i, j] -= gain * state.loadings[span, kind, j]
                 state.own[span, i, j] -= gain * state.own[span, kind, j]
 
@@ -98,11 +100,12 @@ def _observe(state: _State, spans: ndarray, kinds: ndarray, log_odds: ndarray) -
 def _outlook(
     state: _State, rows: ndarray, scored: ndarray, costs: ndarray, optimism: float
 ) -> tuple[ndarray, ndarray]:
+    size = state.means.shape[1]
     hopes, choices = np.empty(len(rows)), np.full(len(rows), -1)
-    pulls, unit = np.empty((3, _KINDS)), state.surprise[0] / state.surprise[1]
+    pulls, unit = np.empty((3, size)), state.surprise[0] / state.surprise[1]
     for span in range(len(rows)):
         total, squares, count, best = 0.0, 0.0, 0, -1.0
-        for kind in range(_KINDS):
+        for kind in range(size):
             row = rows[span, kind]
             if row < 0:
                 continue

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from ctdist.corpus.normalize import Normalized, normalize
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.corpus.tokens import tokenize
+from ctdist.errors import InputError
 from ctdist.hardware import Hardware
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
@@ -85,7 +86,8 @@ class Parser:
             else Sentence(list(given), "", f"sentence {number}")
             for number, given in enumerate(sentences, 1)
         )
-        return [tree for group in self.groups(prepared) for tree in group.trees(self.boundary_bonus)]
+        groups = self.groups(list(map(checked, prepared)))
+        return [tree for group in groups for tree in group.trees(self.boundary_bonus)]
 
     def progress(self, sentences: Iterable[Sentence] | None, title: str) -> tqdm:
         """A bar over tests, which tell the time left better than sentences do."""
@@ -112,18 +114,23 @@ class Parser:
         passes = _GROUP_PASSES if self.exact else _PRUNED_GROUP_PASSES
         # Members must agree, and their machines may differ.
         room = passes * sum(self.team.each(lambda: hardware.scoring_tokens * hardware.lanes))
-        for sentence in sentences:
-            job = self._job(sentence)
-            if job.joins and self.team.index == 0:
-                log.warning(
-                    "%s: too long to chart whole (%d tokens); parsing it in %d pieces",
-                    sentence.where, len(sentence.tokens), len(job.pieces),
-                )  # fmt: skip
-            jobs.append(job)
-            size += sum(cost(end - start) for start, end in job.pieces)
-            if eager or size >= room or len(jobs) == _GROUP_SENTENCES * self.team.size:
-                yield self._group(jobs, advance)
-                jobs, size = [], 0
+        try:
+            for sentence in sentences:
+                job = self._job(sentence)
+                if job.joins and self.team.index == 0:
+                    log.warning(
+                        "%s: too long to chart whole (%d tokens); parsing it in %d pieces",
+                        sentence.where, len(sentence.tokens), len(job.pieces),
+                    )  # fmt: skip
+                jobs.append(job)
+                size += sum(cost(end - start) for start, end in job.pieces)
+                if eager or size >= room or len(jobs) == _GROUP_SENTENCES * self.team.size:
+                    yield self._group(jobs, advance)
+                    jobs, size = [], 0
+        except InputError:
+            # A stream cannot be read again, so what came before its fault is still parsed.
+            yield self._group(jobs, advance)
+            raise
         if jobs:
             yield self._group(jobs, advance)
 

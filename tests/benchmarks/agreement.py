@@ -67,7 +67,9 @@ def main():
     parser.add_argument("--gold", nargs="+", default=[SAMPLE_TREES])
     parser.add_argument("--max-words", type=int, default=30, help="as the judge counts them")
     parser.add_argument("--sentences", type=int, help="a random sample of so many")
-    parser.add_argument("--precisions", nargs="+", default=["auto"], help="the first is the reference")
+    parser.add_argument(
+        "--precisions", nargs="+", default=["fp32", "auto"], help="the first is the reference"
+    )
     parser.add_argument("--bonuses", nargs="+", type=float, default=[0.0, 0.1])
     options = parser.parse_args()
 

@@ -21,13 +21,14 @@ CTDIST = [sys.executable, "-m", "ctdist"]
 CHARTS = 256
 
 _DATASETS_MAP = """
-import os, sys, datasets, nltk
+import sys, datasets, nltk
+from ctdist.processes import cores
 datasets.disable_progress_bars()
 splitter, tokenizer = nltk.PunktSentenceTokenizer(), nltk.NLTKWordTokenizer()
 def words(batch):
     return {"words": [tokenizer.tokenize(s) for text in batch["text"] for s in splitter.tokenize(text)]}
 text = datasets.Dataset.from_text(sys.argv[1], cache_dir=sys.argv[2] + "-cache")
-text.map(words, batched=True, remove_columns="text", num_proc=os.cpu_count()).save_to_disk(sys.argv[2])
+text.map(words, batched=True, remove_columns="text", num_proc=cores()).save_to_disk(sys.argv[2])
 """
 
 

@@ -18,9 +18,12 @@ from ctdist.corpus.normalize import normalize
 from ctdist.options import InputOptions
 from ctdist.parsing.chart import cost
 
-HEADER = (
-    f"{'row':10}{'words':>7}  {'side':14}{'seconds':>9}{'a second':>21}{'ratio':>7}{'GiB':>6}{'share':>7}"
-)
+LINE = "{:10}{:>6}  {:14}{:>10} {:10}{:>10}{:>11}{:>7}{:>6}{:>7}"
+HEADER = LINE.format("row", "words", "side", "count", "", "seconds", "a second", "ratio", "GiB", "share")
+
+
+class NoSentenceError(Exception):
+    pass
 
 
 @dataclass
@@ -57,7 +60,7 @@ def sentences(options, words, most, tokens=float("inf")):
             chosen.append(sentence)
             tokens -= cost(len(sentence))
     if not chosen:
-        raise SystemExit(f"the text has no sentence of {words} words")
+        raise NoSentenceError(f"the text has no sentence of {words} words")
     return chosen
 
 
@@ -116,8 +119,12 @@ def compare(row, sides, options, workloads, repeats):
     with ExitStack() as stack:
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in sides}
         for words in workloads:
-            for name, side in sides.items():
-                pools[name].submit(_prepare, side, options, words).result()
+            try:
+                for name, side in sides.items():
+                    pools[name].submit(_prepare, side, options, words).result()
+            except NoSentenceError as error:
+                print(f"{row:10}{words:>6}  skipped: {error}")
+                continue
             rounds = [[pool.submit(_measure).result() for pool in pools.values()] for _ in range(repeats)]
             ratios = [
                 min(other.seconds / other.count for other in others) / (ours.seconds / ours.count)
@@ -133,9 +140,6 @@ def _print(row, words, name, works, ratio):
     seconds, work = statistics.median(work.seconds for work in works), works[-1]
     ideal = sum(count / product_rate(precision) for precision, count in work.operations.items())
     rate = work.count / seconds
-    ratio, share = f"{ratio:.2f}" if ratio else "", f"{ideal / seconds:.0%}" if ideal else ""
-    print(
-        f"{row:10}{words:>7}  {name:14}{seconds:9.4f}{rate:11,.{2 if rate < 100 else 0}f} {work.unit:9}"
-        f"{ratio:>7}{work.peak / 2**30:6.2f}{share:>7}",
-        flush=True,
-    )
+    figures = [f"{work.count:,}", work.unit, f"{seconds:.4f}", f"{rate:,.{3 if rate < 100 else 0}f}"]
+    figures += [f"{ratio:.2f}" if ratio else "", f"{work.peak / 2**30:.2f}"]
+    print(LINE.format(row, words, name, *figures, f"{ideal / seconds:.0%}" if ideal else ""), flush=True)

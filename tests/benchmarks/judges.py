@@ -1,5 +1,6 @@
 """The sides that run a judge: scoring, parsing, and the two kinds of training step."""
 
+import os
 import tempfile
 import time
 from collections import Counter
@@ -25,7 +26,7 @@ from ctdist.options import RealFakeOptions, RefineOptions
 from ctdist.parsing import constituency
 from ctdist.parsing.chart import Chart
 from ctdist.parsing.parser import Parser
-from ctdist.parsing.span_loss import sample_tests, sampled_spans
+from ctdist.parsing.span_loss import SampledSpan, sample_tests, sampled_spans
 from ctdist.training.accumulation import Accumulator
 from ctdist.training.backends import Backend
 from ctdist.training.ranks import join
@@ -116,7 +117,13 @@ def _sampled_batches(options, words):
     return tests, batches[:kept], int(ends[kept - 1])
 
 
+def _default_caches():
+    """ctdist shrinks oneDNN's caches, which a baseline must not inherit."""
+    os.environ.update(ONEDNN_PRIMITIVE_CACHE_CAPACITY="1024", LRU_CACHE_CAPACITY="1024")
+
+
 def plain_scoring(options, words):
+    _default_caches()
     _, batches, tokens = _sampled_batches(options, words)
     classifier = _plain(options.model, options.precision)
     _plain_scores(classifier, batches[:2])
@@ -200,6 +207,7 @@ def our_refinement(options, words):
 
 
 def plain_refinement(options, words):
+    _default_caches()
     order, settings = _refinement_batch(options, words)
     judge, hardware = _judge(options.model), machine(options.precision)
     frozen, classifier = (
@@ -211,6 +219,9 @@ def plain_refinement(options, words):
     tests = [test for chart in charts for test in constituency.build(chart.words, chart.tests)]
     batches = _equal_batches(options, tests)
     _plain_scores(frozen, batches[:2])
+    _plain_span_loss(judge, hardware, [SampledSpan([judge.vocabulary.encode(["warm"])], 1, 0, 1)]).backward()
+    optimizer.step()
+    optimizer.zero_grad()
 
     def call():
         frozen.load_state_dict(classifier.state_dict())
@@ -280,6 +291,7 @@ class _Clock(transformers.TrainerCallback):
 
 def trainer_realfake(options, words):
     """The same examples, tokenised beforehand. Each call's first step is a warm-up."""
+    _default_caches()
     steps, numbers = _steps(options, words), count(0, options.steps)
     judge, hardware = _judge(options.model), machine(options.precision)
     arguments = partial(
