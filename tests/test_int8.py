@@ -14,8 +14,10 @@ from test_scoring import CPU, SENTENCES, plain
 
 from ctdist import hardware
 from ctdist.errors import InputError
-from ctdist.judge import attention, int8, loops
+from ctdist.judge import attention
 from ctdist.judge.batch import Batch
+from ctdist.judge.int8 import kernels as int8
+from ctdist.judge.int8 import loops
 from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import load_judge
 

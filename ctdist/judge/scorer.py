@@ -50,10 +50,10 @@ class Scorer:
         for name, weight in weights:
             own[name].data = weight.detach().to(hardware.device, dtype)
         if hardware.int8:
-            from ctdist.judge import int8
+            from ctdist.judge.int8.kernels import CALIBRATION, KERNELS
 
-            self._judge = Judge(self._classifier, self._tokenizer, int8.KERNELS).eval()
-            self._score([self.vocabulary.encode(sentence.split()) for sentence in int8.CALIBRATION])
+            self._judge = Judge(self._classifier, self._tokenizer, KERNELS).eval()
+            self._score([self.vocabulary.encode(sentence.split()) for sentence in CALIBRATION])
         else:
             linear = partial(_frozen_linear, hardware)
             kernels = Kernels(linear, partial(block_of, linear), getattr(attention, hardware.attention))

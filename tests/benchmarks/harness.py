@@ -76,7 +76,7 @@ def product_rate(precision):
     count = 2_048 if device.type == "cpu" else 32_768
     rows, weight = torch.rand(count, 768, device=device), torch.rand(3_072, 768, device=device)
     if precision == "int8":
-        from ctdist.judge.int8 import Weights
+        from ctdist.judge.int8.kernels import Weights
 
         weights, levels = Weights(weight.to(torch.int8), torch.ones(3_072)), rows.byte()
         products = [lambda: weights.times(levels)]

@@ -1,11 +1,6 @@
-"""Compiled loops for what lies between int8 products. As torch calls, these take a third of the time.
+"""Compiled loops between int8 products. Each does several steps while a row is in the fastest cache."""
 
-They release the interpreter's lock, and treat each row or sequence alone.
-"""
-
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, ndarray
@@ -24,17 +19,6 @@ def _normal_tail(x: float32) -> float32:
     for _ in range(4):
         p *= p
     return float32(0.5) * p
-
-
-@compiled
-def _exp(x: float32) -> float32:
-    """exp(x) for x <= 0, as a short series raised to the 32nd power, which vectorises."""
-    x = max(x, float32(-30)) * float32(1 / 32)
-    p = float32(1 / 6) + x * (float32(1 / 24) + x * float32(1 / 120))
-    p = float32(1) + x * (float32(1) + x * (float32(1 / 2) + x * p))
-    for _ in range(5):
-        p *= p
-    return p
 
 
 @compiled
@@ -159,77 +143,3 @@ def add_and_norm(given: Products, rows: ndarray, gain: ndarray, bias: ndarray, e
         scale = float32((squares / width + epsilon) ** -0.5)
         for i in range(width):
             rows[row, i] = (values[i] - mean) * scale * gain[i] + bias[i]
-
-
-@compiled
-def _softmax(scores: ndarray) -> None:
-    """In place, down each column."""
-    keys, columns = scores.shape
-    peaks, sums = scores[0].copy(), np.zeros(columns, float32)
-    for key in range(keys):
-        for i in range(columns):
-            peaks[i] = max(peaks[i], scores[key, i])
-    for key in range(keys):
-        for i in range(columns):
-            weight = scores[key, i] = _exp(scores[key, i] - peaks[i])
-            sums[i] += weight
-    sums = float32(1) / sums
-    for key in range(keys):
-        for i in range(columns):
-            scores[key, i] *= sums[i]
-
-
-@cache
-def attention(size: int) -> Callable[..., Any]:
-    """Attention for heads of this size. As a constant, the size lets the compiler unroll."""
-    scale = float32(size**-0.5)
-
-    @compiled
-    def attend(queries: ndarray, projected: ndarray, out: ndarray, edges: ndarray, firsts: bool) -> None:
-        """Arrays are [rows, heads, size]. The last heads of `projected` are the keys and the values."""
-        heads = out.shape[1]
-        keys, values = projected.shape[1] - 2 * heads, projected.shape[1] - heads
-        sums = np.empty((4, size), float32)
-        for sequence in range(len(edges) - 1):
-            start, length = edges[sequence], edges[sequence + 1] - edges[sequence]
-            first, count = (sequence, 1) if firsts else (start, length)
-            # Four queries at a time share each load. Past the end, the last one is repeated.
-            blocks, last = (count + 3) // 4, first + count - 1
-            scores = np.zeros((length + 3, heads, blocks, 4), float32)
-            for head in range(heads):
-                for block in range(blocks):
-                    a = first + 4 * block
-                    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-                    for key in range(length):
-                        sa = sb = sc = sd = float32(0)
-                        for i in range(size):
-                            x = projected[start + key, keys + head, i]
-                            sa += x * queries[a, head, i]
-                            sb += x * queries[b, head, i]
-                            sc += x * queries[c, head, i]
-                            sd += x * queries[d, head, i]
-                        scores[key, head, block, 0], scores[key, head, block, 1] = sa * scale, sb * scale
-                        scores[key, head, block, 2], scores[key, head, block, 3] = sc * scale, sd * scale
-            _softmax(scores[:length].reshape(length, -1))
-            for head in range(heads):
-                for block in range(blocks):
-                    for i in range(size):
-                        sums[0, i] = sums[1, i] = sums[2, i] = sums[3, i] = 0
-                    for key in range(0, length, 4):
-                        w, x = start + key, start + min(key + 1, length - 1)
-                        y, z = start + min(key + 2, length - 1), start + min(key + 3, length - 1)
-                        for query in range(4):
-                            sw, sx = scores[key, head, block, query], scores[key + 1, head, block, query]
-                            sy, sz = scores[key + 2, head, block, query], scores[key + 3, head, block, query]
-                            for i in range(size):
-                                sums[query, i] += (
-                                    sw * projected[w, values + head, i]
-                                    + sx * projected[x, values + head, i]
-                                    + sy * projected[y, values + head, i]
-                                    + sz * projected[z, values + head, i]
-                                )
-                    for query in range(min(4, count - 4 * block)):
-                        for i in range(size):
-                            out[first + 4 * block + query, head, i] = sums[query, i]
-
-    return attend

@@ -1,4 +1,4 @@
-"""Scoring in int8 on a processor. Each token has its own scale, so no score depends on its batch."""
+"""The steps of a forward pass, with oneDNN's int8 products."""
 
 from functools import cache
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctdist.judge import loops
 from ctdist.judge.batch import Batch
+from ctdist.judge.int8 import loops
+from ctdist.judge.int8.heads import attention
 from ctdist.judge.packed import Block, Kernels, Step, side_by_side
 
 CALIBRATION = [
@@ -110,7 +111,7 @@ def _attend(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, 
     queries = projected if firsts is None else firsts
     out = torch.empty(len(queries), heads * size)
     arrays = (rows.numpy().reshape(len(rows), -1, size) for rows in (queries, projected, out))
-    loops.attention(size)(*arrays, batch.edges.numpy(), firsts is not None)
+    attention(size)(*arrays, batch.edges.numpy(), firsts is not None)
     return out
 
 
