@@ -15,26 +15,31 @@ from ctdist.parsing.constituency import TESTS, Words
 
 _KINDS = len(TESTS)
 _FAMILIES = ["cleft-is cleft-was front end", "it ones did-so"]
+_MOVEMENTS = "front end"
 _TWINS = "cleft-is cleft-was"
 
-OPTIMISM = 2.25
+OPTIMISM = 2.0
 """A span stays in the running while scores this many standard deviations high would make it win."""
 
+_DOUBT = 0.25
+"""Added to an untested span of two words, and less to longer ones, which are easier to foretell."""
 
-def _correlation(any_two: float, in_family: float) -> ndarray:
+
+def _covariance(any_two: float, in_family: float) -> ndarray:
     matrix = np.full((_KINDS, _KINDS), any_two)
     for names, value in [*((family, in_family) for family in _FAMILIES), (_TWINS, 0.97)]:
         members = np.isin(list(TESTS), names.split())
         matrix[np.ix_(members, members)] = value
     np.fill_diagonal(matrix, 1.0)
-    return matrix
+    spreads = np.where(np.isin(list(TESTS), _MOVEMENTS.split()), 0.75, 1.0)
+    return matrix * np.outer(spreads, spreads)
 
 
-# Covariances, in a unit that each sentence's own scores set, since judges differ in confidence.
-_OWN = _correlation(0.1, 0.35)
-_START = _correlation(0.25, 0.45)
+# In a unit that each sentence's own scores set, since judges differ in confidence.
+_OWN = _covariance(0.1, 0.35)
+_START = _covariance(0.25, 0.45)
 _END = 1.5 * _START
-_SENTENCE = _correlation(0.5, 0.7)
+_SENTENCE = _covariance(0.5, 0.7)
 
 
 class _State(NamedTuple):
@@ -98,13 +103,14 @@ def _observe(state: _State, spans: ndarray, kinds: ndarray, log_odds: ndarray) -
 
 @compiled
 def _outlook(
-    state: _State, rows: ndarray, scored: ndarray, costs: ndarray, optimism: float
+    state: _State, rows: ndarray, scored: ndarray, doubts: ndarray, optimism: float
 ) -> tuple[ndarray, ndarray]:
     size = state.means.shape[1]
     hopes, choices = np.empty(len(rows)), np.full(len(rows), -1)
     pulls, unit = np.empty((3, size)), state.surprise[0] / state.surprise[1]
     for span in range(len(rows)):
-        total, squares, count, best = 0.0, 0.0, 0, -1.0
+        total, squares, best = 0.0, 0.0, -1.0
+        count = unscored = 0
         for kind in range(size):
             row = rows[span, kind]
             if row < 0:
@@ -113,15 +119,16 @@ def _outlook(
             if scored[row]:
                 total += _sigmoid(state.offsets[span, kind])
                 continue
+            unscored += 1
             mean, variance = _predict(state, span, kind, pulls)
             likely = _sigmoid(mean)
             gain = _sigmoid(mean + optimism * np.sqrt(unit * variance)) - likely
             total += likely
             # Surprises are taken as independent: not all of a span's tests will bring one.
             squares += gain * gain
-            if gain / costs[row] > best:
-                best, choices[span] = gain / costs[row], row
-        hopes[span] = (total + np.sqrt(squares)) / count
+            if gain > best:
+                best, choices[span] = gain, row
+        hopes[span] = (total + np.sqrt(squares)) / count + doubts[span] * (unscored / count) ** 2
     return hopes, choices
 
 
@@ -136,10 +143,7 @@ class Forecast:
         self._rows = np.full((len(cells), _KINDS), -1)
         self._rows[self._spans, self._kinds] = np.arange(len(tests))
         self._scored = np.zeros(len(tests), bool)
-        lengths = [
-            [len(test(words[width:], ["x"] * width, [])) for test in TESTS.values()] for width in range(size)
-        ]
-        self._costs = np.array(lengths)[ends - starts, self._kinds] + 2.0
+        self._doubts = _DOUBT / (self.cells[1] - self.cells[0] - 1)
         self._state = _State(
             np.zeros((1 + 2 * size, _KINDS)),
             np.array([_SENTENCE, *[_START] * size, *[_END] * size]),
@@ -156,5 +160,5 @@ class Forecast:
         _observe(self._state, self._spans[rows], self._kinds[rows], log_odds)
 
     def outlook(self) -> tuple[ndarray, ndarray]:
-        """Each span's optimistic score, and the row that may raise it most for its cost, or -1."""
-        return _outlook(self._state, self._rows, self._scored, self._costs, OPTIMISM)
+        """Each span's optimistic score, and the row that may raise it most, or -1."""
+        return _outlook(self._state, self._rows, self._scored, self._doubts, OPTIMISM)
