@@ -119,14 +119,16 @@ def test_a_signal_saves_the_step_and_stops_every_rank(tmp_path, command, unbroke
 
 
 def signal_while_charting(rank):
-    score, calls = Scorer.log_odds, iter(range(10**6))
+    """In the fourth step. The scorer loads weights when it is made, and before each step."""
+    score, load, loads = Scorer.log_odds, Scorer.load, []
 
     def log_odds(*arguments):
-        if next(calls) == 3 and rank == 1:
+        if len(loads) == 5 and rank == 1:
             os.kill(os.getpid(), signal.SIGUSR1)
         return score(*arguments)
 
     Scorer.log_odds = log_odds
+    Scorer.load = lambda *arguments: loads.append(load(*arguments))
 
 
 def test_a_signal_does_not_wait_for_charts(tmp_path, command, unbroken):
