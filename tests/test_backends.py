@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -232,3 +233,11 @@ def test_metrics_reach_the_file_and_tensorboard(tmp_path, model, text):
     events = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("loss")
     assert [event.step for event in events] == column(run, "step")
     assert [event.value for event in events] == pytest.approx(column(run, "loss"))
+
+
+@pytest.mark.parametrize("backend", [pytest.param("zero2", marks=DEEPSPEED)])
+def test_deepspeed_leaves_nothing_in_shared_memory(tmp_path, model, text, backend):
+    before = set(Path("/dev/shm").glob("deepspeed*"))
+    arguments = [*stage_arguments("realfake", model, text), "--steps", 2, "--out", tmp_path]
+    Job("realfake", *arguments, ranks=2, backend=backend).finish()
+    assert set(Path("/dev/shm").glob("deepspeed*")) <= before

@@ -157,6 +157,11 @@ class DeepSpeed(Backend):
             self._zero = deepspeed.utils
             self._zero.logger.setLevel(logging.ERROR)
             self.module, *_ = deepspeed.initialize(model=module, optimizer=self.optimizer, config=config)
+        # On processors, DeepSpeed never removes its 67 MB buffer. Once all ranks have opened it, we can.
+        self.ranks.gather(None)
+        meeting = "_".join(os.environ.get(name, "") for name in ("MASTER_ADDR", "MASTER_PORT"))
+        buffer = f"deepspeed_allreduce_buffer_{os.getuid()}_{meeting}_{self.ranks.index}"
+        Path("/dev/shm", buffer).unlink(missing_ok=True)
 
     def backward(self, loss: Loss, last: bool) -> Tensor:
         self.module.set_gradient_accumulation_boundary(last)
