@@ -33,7 +33,15 @@ def test_the_mode_runs_no_fused_kernel_and_gives_the_same_update(ctdist, tmp_pat
     for recipe in ("paper", "k80"):
         with torch.profiler.profile() as profile:
             ctdist(
-                *command(stage, model, text), "--config", recipe, "--workers", 0, "--out", tmp_path / recipe
+                *command(stage, model, text),
+                "--config",
+                recipe,
+                "--workers",
+                0,
+                "--batch-size",
+                4,
+                "--out",
+                tmp_path / recipe,
             )
         names = {event.key for event in profile.key_averages()}
         fused[recipe] = {
