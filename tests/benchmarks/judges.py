@@ -318,10 +318,14 @@ def trainer_realfake(options, words):
             for ids, real in zip(batch.sequences, batch.real, strict=True)
         ]
         clock, collator = _Clock(hardware), transformers.DataCollatorWithPadding(judge.tokenizer)
-        trainer = transformers.Trainer(judge.classifier, arguments(), collator, examples, callbacks=[clock])
+        # A model that one Trainer has prepared can lose its autocast under the next.
+        classifier, dtypes = load_encoder(options.model).classifier, set()
+        first_linear = next(part for part in classifier.modules() if isinstance(part, torch.nn.Linear))
+        first_linear.register_forward_hook(lambda _, __, out: dtypes.add(out.dtype))
+        trainer = transformers.Trainer(classifier, arguments(), collator, examples, callbacks=[clock])
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
-        trainer.accelerator.unwrap_model(judge.classifier, keep_fp32_wrapper=False)
+        assert dtypes == {hardware.dtype}
         operations = _operations(options, sum(batch.tokens for batch in batches[1:]), ours=False, passes=3)
         return Work(32 * options.steps, "sentences", operations, clock.times[-1] - clock.times[0])
 
