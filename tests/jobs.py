@@ -122,7 +122,8 @@ def launch(*arguments, **options):
 def stage_arguments(stage, model, text):
     if stage == "realfake":
         return ["--encoder", model, "--corpus", text, "--precision", "fp32", "--min-words", 4]
-    return ["--model", model, "--sentences", text, "--precision", "fp32"]
+    # Exact, since rounding can send a pruned search another way, and jobs are compared within rounding.
+    return ["--model", model, "--sentences", text, "--precision", "fp32", "--exact"]
 
 
 def weights(folder):

@@ -205,7 +205,7 @@ def test_ranks_parse_standard_input(model, text):
 
 def test_two_ranks_run_and_score_the_pipeline_as_one_does(tmp_path, model, text):
     arguments = ["run", "--corpus", text, "--realfake.encoder", model, "--precision", "fp32"]
-    arguments += ["--realfake.steps", 2, "--refine.steps", 1, "--evaluate.max-words", 9]
+    arguments += ["--realfake.steps", 2, "--refine.steps", 1, "--refine.exact", "--evaluate.max-words", 9]
     one = Job(*arguments, "--out", tmp_path / "one").finish()
     assert "right-branching" in one.out
     assert Job(*arguments, "--out", tmp_path / "two", ranks=2).finish().out == one.out
@@ -241,3 +241,13 @@ def test_deepspeed_leaves_nothing_in_shared_memory(tmp_path, model, text, backen
     arguments = [*stage_arguments("realfake", model, text), "--steps", 2, "--out", tmp_path]
     Job("realfake", *arguments, ranks=2, backend=backend).finish()
     assert set(Path("/dev/shm").glob("deepspeed*")) <= before
+
+
+def test_ranks_share_a_pruned_step_in_the_default_precision(tmp_path, model, text):
+    losses = []
+    for ranks in (1, 3):
+        out = tmp_path / str(ranks)
+        arguments = ["--model", model, "--sentences", text, "--steps", 1, "--batch-size", 5, "--out", out]
+        Job("refine", *arguments, ranks=ranks).finish()
+        losses += column(out, "loss")
+    assert losses[1] == pytest.approx(losses[0], abs=5e-3)

@@ -52,8 +52,6 @@ def long_run(tmp_path_factory, text):
     def build(stage):
         arguments = [*stage_arguments(stage, start, text), "--steps", STEPS[stage], "--batch-size", 3]
         arguments += ["--checkpoint-every", 1000]
-        # With a toy model, pruning's many exchanges would take longer than the scoring that they save.
-        arguments += ["--exact"] * (stage == "refine")
         Job(stage, *arguments, "--out", folder / stage, ranks=2).finish()
         return arguments, folder / stage
 

@@ -70,7 +70,9 @@ def main():
     parser.add_argument("--kernels", default="auto", choices=["auto", "compiled"], help="for our training")
     parser.add_argument("--tokens", type=int, default=10_000 * scale, help="in a timing of `exact`")
     parser.add_argument("--chart-tokens", type=int, default=200_000 * scale, help="in `parse` and `refine`")
-    parser.add_argument("--steps", type=int, default=2 if scale == 1 else 50, help="in a timing of `realfake`")
+    parser.add_argument(
+        "--steps", type=int, default=2 if scale == 1 else 50, help="in a timing of `realfake`"
+    )
     parser.add_argument("--sizes", nargs="+", default=["0.5M", "5M"], help="sentences to shard")
     parser.add_argument("--trees", default="40000")
     parser.add_argument("--repeats", type=int, default=7)
