@@ -27,6 +27,10 @@ class Chart:
         tests = constituency.plan(words)
         return cls(words, tests, np.full(len(tests), np.nan, np.float32))
 
+    def cells(self) -> np.ndarray:
+        """[tests], the place of each test's span in the flattened scores."""
+        return self.tests[:, 0] * (len(self.words) + 1) + self.tests[:, 1]
+
     def boundaries(self) -> np.ndarray:
         """[n + 1], true where a span that ends there earns the boundary bonus."""
         return np.array([word in _BOUNDARIES for word in self.words] + [True])
@@ -34,7 +38,7 @@ class Chart:
     def scores(self, bonus: float = 0.0) -> np.ndarray:
         """[n + 1, n + 1] mean judgments, or 1 for a span with no tests, plus the boundary bonus."""
         size = len(self.words) + 1
-        cells = self.tests[:, 0] * size + self.tests[:, 1]
+        cells = self.cells()
         counts = np.bincount(cells, minlength=size * size)
         sums = np.bincount(cells, torch.from_numpy(self.log_odds).sigmoid().numpy(), size * size)
         means = np.where(counts > 0, sums / np.maximum(counts, 1), 1.0).reshape(size, size)

@@ -41,7 +41,7 @@ def sample_tests(chart: Chart, count: int, rng: Random) -> np.ndarray:
 
 def needed_rows(chart: Chart, sampled: np.ndarray) -> np.ndarray:
     """Every test of the spans that hold a sampled one."""
-    cells = chart.tests[:, 0] * (len(chart.words) + 1) + chart.tests[:, 1]
+    cells = chart.cells()
     return np.flatnonzero(np.isin(cells, cells[sampled]))
 
 

@@ -48,14 +48,13 @@ class Accumulator:
             if backend.ranks.size == 1:
                 # With no other rank waiting, the step can be given up between passes.
                 signals.check()
-            began, last = time.monotonic(), number == len(parts)
-            self._last = last
+            began, self._last = time.monotonic(), number == len(parts)
             try:
-                total += backend.backward(part, last)
+                total += backend.backward(part, self._last)
             except (RuntimeError, MemoryError) as error:
                 if not out_of_memory(error):
                     raise
-                self._shrink(part, backend.exchanges(last))
+                self._shrink(part, backend.exchanges(self._last))
                 return None
             if part is idle:
                 self.waited += time.monotonic() - began
