@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 
 def load(model: str | Path, precision: Precision = "auto", exact: bool = False) -> Parser:
-    """The parser in a model's folder, or a run's. `exact` scores every test."""
+    """The parser in a model's folder, or a run's. With `exact`, a judge scores every test."""
     from ctdist import hardware
-    from ctdist.parsing.parser import Parser
+    from ctdist.models import load_parser
+    from ctdist.options import ParseOptions
 
-    return Parser.load(model, hardware.choose(precision), exact)
+    return load_parser(model, hardware.choose(precision), ParseOptions(exact=exact))

@@ -17,13 +17,15 @@ Chosen = TypeVar("Chosen", bound=Options)
 _REQUIRED = {
     "shard": {"paths", "out"},
     "parse": {"model"},
+    "distill": {"trees", "out"},
+    "ensemble": {"paths"},
     "evaluate": {"gold"},
     "run": {"out"},
     "export": {"paths", "out"},
 }
 _SECTIONS = {spec.name: spec.type for spec in fields(RunOptions) if not spec.metadata}
 # `run` gives these to its stages, so a recipe cannot set them for one stage alone.
-_RUN_WIDE = {spec.name for spec in fields(RunOptions)}
+_RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"trees"}
 
 
 class _Parser(jsonargparse.ArgumentParser):
@@ -129,3 +131,8 @@ def parse_options(command: str, kind: type[Chosen], arguments: Sequence[str]) ->
     return kind(
         **{key: sections[key](**value) if key in sections else value for key, value in values.items()}
     )
+
+
+def recipe_of(command: str, kind: type[Chosen], recipe: str | None) -> Chosen:
+    """A command's options under a recipe alone."""
+    return parse_options(command, kind, ["--config", recipe] if recipe else [])

@@ -16,11 +16,13 @@ from ctdist.arguments import parse_options
 from ctdist.errors import InputError, Stopped
 
 COMMANDS: dict[str, tuple[type[options.Options], str]] = {
-    "run": (options.RunOptions, "ctdist.pipeline"),
+    "run": (options.RunOptions, "ctdist.pipeline.command"),
     "shard": (options.ShardOptions, "ctdist.corpus.sharding"),
     "realfake": (options.RealFakeOptions, "ctdist.realfake"),
     "refine": (options.RefineOptions, "ctdist.refine"),
+    "distill": (options.DistillOptions, "ctdist.distill"),
     "parse": (options.ParseOptions, "ctdist.parse"),
+    "ensemble": (options.EnsembleOptions, "ctdist.ensemble"),
     "evaluate": (options.EvaluateOptions, "ctdist.evaluation.command"),
     "export": (options.ExportOptions, "ctdist.export"),
     "fetch": (options.FetchOptions, "ctdist.fetch"),

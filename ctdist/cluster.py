@@ -22,7 +22,7 @@ from ctdist.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_STAGES = ("realfake", "refine", "run")
+_STAGES = ("realfake", "refine", "distill", "run")
 _USAGE = f"usage: ctdist slurm {'|'.join(_STAGES)}|pipeline [--launch FILE] [OPTIONS]"
 _SELF = (sys.executable, "-m", "ctdist", "slurm")
 # The scripts ask for their warning 120 s before the time limit.
@@ -97,7 +97,7 @@ def _submit_pipeline(arguments: list[str]) -> None:
         first = submit([], ["--until", "realfake", "--out", judge])
         after = [f"--dependency=afterok:{first}", "--kill-on-invalid-dep=yes"]
         print(f"Submitted job {first}: real/fake training, into {judge}")
-    array = submit([f"--array=0-{int(restarts) - 1}", *after], ["--model", judge])
+    array = submit([f"--array=0-{int(restarts) - 1}", *after], ["--model", judge, "--restarts", "1"])
     print(f"Submitted job {array}: {restarts} restarts of refinement, into {Path(options.out) / 'restart-N'}")
 
 

@@ -17,7 +17,8 @@ def _find(path: Path) -> checkpoint.Checkpoint:
     if (path / checkpoint.MANIFEST).exists() or path.name.startswith("step-"):
         return checkpoint.Checkpoint(path).verified()
     # A folder of checkpoints, a stage's run, or a whole pipeline's.
-    for inner in ("", "checkpoints", "refine/checkpoints", "realfake/checkpoints"):
+    stages = ("student", "distill", "refine", "realfake")
+    for inner in ("", "checkpoints", *(f"{stage}/checkpoints" for stage in stages)):
         found, faults = checkpoint.newest_good(path / inner)
         for fault in faults.values():
             log.warning("%s; using an earlier checkpoint", fault)

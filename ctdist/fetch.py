@@ -11,10 +11,13 @@ log = logging.getLogger(__name__)
 
 
 def main(options: FetchOptions) -> None:
-    if options.model is None:
+    encoders = [] if options.model else [options.realfake.encoder]
+    if options.until == "distill":
+        encoders.append(options.distill.encoder or options.realfake.encoder)
+    for encoder in dict.fromkeys(encoders):
         # Loading downloads exactly the files that training reads, and proves them whole.
-        storage.load_encoder(storage.encoder_source(options.realfake.encoder))
-        log.info("%s now loads without a network", options.realfake.encoder)
+        storage.load_encoder(storage.encoder_source(encoder))
+        log.info("%s now loads without a network", encoder)
     for source in options.corpus + options.sentences:
         if source.startswith(DATASET):
             raise InputError(

@@ -47,10 +47,14 @@ class InputOptions(Options):
 
 
 @dataclass(kw_only=True)
-class CorpusOptions(InputOptions):
+class SelectionOptions(Options):
     min_words: int = option(1, "drop shorter sentences", least=1)
     max_words: int = option(5_000, "drop longer sentences", least=1)
     limit: int | None = option(None, "keep only the first so many sentences", least=1)
+
+
+@dataclass(kw_only=True)
+class CorpusOptions(SelectionOptions, InputOptions):
     workers: int | None = option(None, "processes that prepare text (default: by cores)", least=0, free=True)
 
 
@@ -73,6 +77,16 @@ class ComputeOptions(Options):
 
 
 @dataclass(kw_only=True)
+class RuleOptions(Options):
+    tests: str | None = option(None, "the tests to use, as in cleft-was,coordination,it (default: all eight)")
+    punctuation_penalty: float | None = option(
+        None,
+        "chart words alone, and lower spans that straddle punctuation by this (default: marks are words)",
+        least=0,
+    )
+
+
+@dataclass(kw_only=True)
 class JobOptions(ComputeOptions):
     config: str | None = option(None, "a recipe's name or file", free=True)
     seed: int = option(0, "decides the order of data and every random choice", least=0)
@@ -82,21 +96,26 @@ class JobOptions(ComputeOptions):
 
 
 @dataclass(kw_only=True)
-class TrainingOptions(JobOptions, CorpusOptions):
+class TrainingOptions(JobOptions, SelectionOptions):
     out: str = option("", "the run's folder", free=True)
     steps: int | None = option(None, "updates (default: one pass over the sentences)", least=1)
     batch_size: int = option(32, "sentences in an update, over all ranks", least=1)
     learning_rate: float = option(3e-5, "Adam's rate after the warm-up", least=0)
     warmup: float = option(0.1, "the share of steps over which the rate rises", least=0)
-    decode_bonus: float = option(0.0, "the boundary bonus that the exported model parses with", least=0)
+    decay: float = option(0.0, "the share of steps over which the rate falls at the end", least=0)
     checkpoint_every: int = option(1_000, "steps between checkpoints", least=1, free=True)
     checkpoint_minutes: float = option(15.0, "the longest time between checkpoints", least=0, free=True)
     keep_checkpoints: int = option(3, "how many of the newest checkpoints to keep", least=1, free=True)
+
+
+@dataclass(kw_only=True)
+class JudgeOptions(RuleOptions, TrainingOptions, CorpusOptions):
+    decode_bonus: float = option(0.0, "the boundary bonus that the exported model parses with", least=0)
     gradient_checkpointing: bool = option(False, "recompute activations to save memory", free=True)
 
 
 @dataclass(kw_only=True)
-class RealFakeOptions(TrainingOptions):
+class RealFakeOptions(JudgeOptions):
     """Train a judge to tell real sentences from corrupted ones."""
 
     corpus: list[str] = option([], "text, folders or shards (default: the bundled sample)", free=True)
@@ -107,7 +126,7 @@ class RealFakeOptions(TrainingOptions):
 
 
 @dataclass(kw_only=True)
-class RefineOptions(TrainingOptions):
+class RefineOptions(JudgeOptions):
     """Refine a judge on its own trees."""
 
     model: str | None = option(
@@ -119,9 +138,32 @@ class RefineOptions(TrainingOptions):
     max_words: int = option(40, "drop longer sentences", least=3)
     tests_per_sentence: int = option(16, "tests that take gradient in each sentence", least=1)
     boundary_bonus: float = option(0.12, "the boundary bonus for the trees that are learnt from", least=0)
+    fade: bool = option(False, "lower the boundary bonus evenly, to 0 after the last step")
     exact: bool = option(False, "score every test, and not only those that may change the tree")
     gradient_checkpointing: bool = option(True, "recompute activations to save memory", free=True)
     checkpoint_every: int = option(10, "steps between checkpoints", least=1, free=True)
+    health_every: int = option(20, "steps between checks for drift; 0 makes none", least=0, free=True)
+
+
+@dataclass(kw_only=True)
+class DistillOptions(TrainingOptions):
+    """Train a student, which parses a sentence in one pass, on any parser's trees."""
+
+    trees: list[str] = option([], "files or folders of bracketed trees", free=True)
+    encoding: str = option("utf-8", "the encoding of the files")
+    encoder: str | None = option(
+        None, "a Hugging Face encoder's name or folder (default: the one of real/fake training)", free=True
+    )
+    layers: int | None = option(
+        None, "how many of the encoder's layers to use (default: two thirds)", least=1
+    )
+    steps: int | None = option(None, "updates (default: three passes over the trees, or 500)", least=1)
+    batch_size: int = option(16, "sentences in an update, over all ranks", least=1)
+    learning_rate: float = option(1e-3, "Adam's rate after the warm-up", least=0)
+    warmup: float = option(0.05, "the share of steps over which the rate rises", least=0)
+    decay: float = option(0.95, "the share of steps over which the rate falls at the end", least=0)
+    min_words: int = option(3, "drop shorter sentences", least=3)
+    max_words: int = option(100, "drop longer sentences", least=3)
 
 
 @dataclass(kw_only=True)
@@ -131,11 +173,25 @@ class ParseOptions(ComputeOptions, InputOptions):
     paths: list[str] = option(
         [], "text with a sentence a line, treebanks or shards (default: standard input)"
     )
-    model: str = option("", "a judge's folder, or a run's")
+    model: str = option("", "a judge's or a student's folder, or a run's")
     prose: bool = option(False, "split lines of running prose into sentences")
     exact: bool = option(False, "score every test, and not only those that may change the tree")
     boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
-    chart_words: int = option(60, "parse longer sentences in pieces", least=2)
+    tests: str | None = option(None, "the tests to use, between commas (default: the model's own)")
+    punctuation_penalty: float | None = option(
+        None, "the punctuation penalty (default: the model's own)", least=0
+    )
+    chart_words: int | None = option(
+        None, "parse longer sentences in pieces (default: 60 for a judge, 200 for a student)", least=2
+    )
+
+
+@dataclass(kw_only=True)
+class EnsembleOptions(Options):
+    """Print the tree that several parsers' spans vote for, for each sentence."""
+
+    paths: list[str] = option([], "files of trees for the same sentences, in the same order")
+    encoding: str = option("utf-8", "the encoding of the files")
 
 
 @dataclass(kw_only=True)
@@ -151,26 +207,40 @@ class EvaluateOptions(Options):
 
 
 @dataclass(kw_only=True)
-class ScoringOptions(Options):
-    max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
-    chart_words: int = option(60, "parse longer sentences in pieces", least=2)
+class TeachingOptions(Options):
+    judge_sentences: int = option(400, "sentences that each judge parses for its student", least=1)
+    min_words: int = option(8, "the shortest of those", least=3)
+    max_words: int = option(24, "the longest of those", least=3)
+    student_sentences: int = option(5_000, "sentences that the students parse for the last student", least=1)
 
 
 @dataclass(kw_only=True)
-class RunOptions(JobOptions, InputOptions):
-    """Train, refine and score a parser by a recipe, skipping finished stages."""
+class ScoringOptions(Options):
+    judges: bool = option(True, "score the judges too, which is slow, and not the students alone", free=True)
+    max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
+    chart_words: int = option(60, "a judge parses longer sentences in pieces", least=2)
+
+
+@dataclass(kw_only=True)
+class RunOptions(JobOptions, InputOptions, RuleOptions):
+    """Train, refine, distil and score a parser by a recipe, skipping finished stages."""
 
     config: str | None = option("quickstart", "a recipe's name or file", free=True)
     corpus: list[str] = option([], "text for real/fake training (default: the bundled sample)", free=True)
-    sentences: list[str] = option([], "text to refine on (default: the corpus's first 5,000)", free=True)
+    sentences: list[str] = option(
+        [], "text to refine and distil on (default: the corpus's first 5,000)", free=True
+    )
     gold: list[str] = option(
         [], "trees to score against (default: the bundled, model-labelled ones)", free=True
     )
     out: str = option("", "the run's folder", free=True)
     model: str | None = option(None, "a judge to refine, instead of training one", free=True)
-    until: Literal["realfake", "refine"] = option("refine", "the last stage", free=True)
+    restarts: int = option(1, "refine the judge so many times, with rising seeds, and vote", least=1)
+    until: Literal["realfake", "refine", "distill"] = option("refine", "the last stage", free=True)
     realfake: RealFakeOptions = field(default_factory=RealFakeOptions)
     refine: RefineOptions = field(default_factory=RefineOptions)
+    teach: TeachingOptions = field(default_factory=TeachingOptions)
+    distill: DistillOptions = field(default_factory=DistillOptions)
     evaluate: ScoringOptions = field(default_factory=ScoringOptions)
 
 

@@ -37,19 +37,18 @@ def main(options: ParseOptions) -> None:
 
     with lasting():
         from ctdist import hardware
-        from ctdist.parsing.parser import Parser
+        from ctdist.models import load_parser
         from ctdist.training.ranks import join
 
         ranks = join()
         if ranks.launch.backend == "DeepSpeed":
             raise InputError("DeepSpeed's launcher prints among the trees; parse with launch/multi-gpu.yaml")
-        parser = Parser.load(options.model, hardware.choose(options.precision, ranks.device, options.kernels))
-    parser.chart_words, parser.team, parser.exact = options.chart_words, ranks, options.exact
-    bonus = parser.boundary_bonus if options.boundary_bonus is None else options.boundary_bonus
+        machine = hardware.choose(options.precision, ranks.device, options.kernels)
+        parser = load_parser(options.model, machine, options, ranks)
     typed = paths == [files.STDIN] and ranks.size == 1 and sys.stdin.isatty()
     with parser.progress(sentences() if rereadable else None, "parse") as bar:
         for group in parser.groups(ranks.stream(sentences()), bar.update, eager=typed):
-            trees = group.trees(bonus)
+            trees = group.trees(parser.boundary_bonus)
             bar.clear()
             ranks.first(partial(_print, trees))
 

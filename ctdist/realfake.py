@@ -19,6 +19,7 @@ from ctdist.judge import storage
 from ctdist.judge.batch import Batch, send, under_budget
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions
+from ctdist.parsing.rules import Rules
 from ctdist.training import runs, signals
 from ctdist.training.judges import train_judge
 from ctdist.training.ranks import join
@@ -82,6 +83,8 @@ def main(options: RealFakeOptions) -> None:
     if not options.corpus:
         # One pass over the small sample would be too few steps to learn anything.
         options = replace(options, corpus=[SAMPLE_TEXT], steps=options.steps or SAMPLE_STEPS)
+    # They are saved with the judge, and a misspelt test should not show only then.
+    Rules(options.tests, options.punctuation_penalty)
     ranks, out = join(), Path(options.out)
     encoder = storage.encoder_source(options.encoder)
     with runs.claim(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctdist import cli, hardware, realfake
-from ctdist.arguments import parse_options
+from ctdist.arguments import recipe_of
 from ctdist.corpus import files
 from ctdist.corpus.order import Order
 from ctdist.errors import InputError
@@ -15,7 +15,9 @@ from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions, RefineOptions
 from ctdist.parsing.chart import Charting
+from ctdist.parsing.health import Health
 from ctdist.parsing.pruning import find_trees
+from ctdist.parsing.rules import Rules
 from ctdist.parsing.span_loss import SampledSpan, SpanLoss, needed_rows, sample_tests, sampled_spans
 from ctdist.training import runs, signals
 from ctdist.training.judges import train_judge
@@ -26,20 +28,23 @@ log = logging.getLogger(__name__)
 
 SAMPLE_SENTENCES = 320
 SAMPLE_WORDS = 12
+PROBE_SENTENCES = 32
 
 
 def step_loss(step: int, scorer: Scorer, order: Order, options: RefineOptions, ranks: Ranks) -> SpanLoss:
     """All ranks chart the batch. Each then takes gradient for its own sentences' sampled tests."""
     sentences, rngs = zip(*order.batch(step), strict=True)
     # Charting can outlast the warning that a scheduler gives, and has changed nothing yet.
-    charting = Charting(scorer, sentences, signals.check, ranks)
+    charting = Charting(
+        scorer, sentences, signals.check, ranks, Rules(options.tests, options.punctuation_penalty)
+    )
     charts = charting.charts
     samples = [
         sample_tests(chart, options.tests_per_sentence, rng) for chart, rng in zip(charts, rngs, strict=True)
     ]
-    trees = find_trees(
-        charting, options.boundary_bonus, options.exact, list(map(needed_rows, charts, samples))
-    )
+    # The judge learns the bonus, and so comes to need less of it.
+    bonus = options.boundary_bonus * (1 - options.fade * step / order.steps)
+    trees = find_trees(charting, bonus, options.exact, list(map(needed_rows, charts, samples)))
     mine = deal([len(words) for words in sentences], ranks.size)[ranks.index]
     spans = [span for i in mine for span in sampled_spans(charts[i], trees[i], samples[i], scorer.vocabulary)]
     # The mean is over all ranks' spans, so their number does not change the update.
@@ -48,9 +53,7 @@ def step_loss(step: int, scorer: Scorer, order: Order, options: RefineOptions, r
 
 def _default_judge(options: RefineOptions, ranks: Ranks) -> str:
     """The run that `realfake` writes when given no folder, trained now if it is not finished."""
-    recipe = parse_options(
-        "realfake", RealFakeOptions, ["--config", options.config] if options.config else []
-    )
+    recipe = recipe_of("realfake", RealFakeOptions, options.config)
     first = replace(recipe, out=RealFakeOptions.out, precision=options.precision, kernels=options.kernels)
     if not ranks.first((Path(first.out) / "model").exists):
         files.expand(options.sentences)
@@ -70,6 +73,7 @@ def main(options: RefineOptions) -> None:
         options = replace(
             options, sentences=[SAMPLE_TEXT], max_words=longest, limit=options.limit or SAMPLE_SENTENCES
         )
+    rules = Rules(options.tests, options.punctuation_penalty)
     ranks, out = join(), Path(options.out)
     if options.model is None:
         options = replace(options, model=_default_judge(options, ranks))
@@ -83,13 +87,18 @@ def main(options: RefineOptions) -> None:
         scorer = Scorer(judge, machine)
         order = Order(runs.shards_of(options.sentences, out / "shards", options, ranks), options)
 
+        probe = [order.words(row) for row in order.epoch(0)[: min(PROBE_SENTENCES, 2 * options.batch_size)]]
+        # Made before a checkpoint's weights replace the starting judge's.
+        health = Health(lambda: Charting(scorer, probe, signals.check, ranks, rules), options.health_every)
+
         def work(steps: range, weights: Weights) -> Generator[SpanLoss, None, None]:
             for step in steps:
                 scorer.load(weights())
+                health.check(step, last=step == steps[-1])
                 yield step_loss(step, scorer, order, options, ranks)
 
         idle = SpanLoss([SampledSpan([judge.vocabulary.encode(["idle"])], 1.0, 0.0, 1)], 0.0)
-        train_judge("refine", judge, order, work, idle, options, ranks, machine)
+        train_judge("refine", judge, order, work, idle, options, ranks, machine, lambda: health.figures)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class Tree:
 
     def keep(self, wanted: Sequence[bool]) -> Tree:
         """This tree without the unwanted words, and without phrases left empty."""
-        before = [0, *accumulate(wanted)]
+        before = list(accumulate(wanted, initial=0))
         nodes = tuple(
             Node(label, before[start], before[end])
             for label, start, end in self.nodes

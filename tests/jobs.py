@@ -32,7 +32,12 @@ EVERY_BACKEND = ["ddp", "fsdp2", *(pytest.param(name, marks=DEEPSPEED) for name 
 # Importing takes far longer than a tiny job does, so ranks fork from a process that has done it.
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["pytest", "ctdist.pipeline", "transformers.models.roberta.modeling_roberta", "torch.utils.tensorboard"]
+    [
+        "pytest",
+        "ctdist.pipeline.command",
+        "transformers.models.roberta.modeling_roberta",
+        "torch.utils.tensorboard",
+    ]
 )
 
 

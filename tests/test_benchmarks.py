@@ -24,9 +24,11 @@ def benchmark(name, model, arguments):
 
 def test_speed_has_every_row(model):
     lines = benchmark(
-        "speed.py", model, "--tokens 500 --chart-tokens 1 --sizes 0.001M 0.002M --trees 9 --repeats 1"
+        "speed.py",
+        model,
+        "--tokens 500 --chart-tokens 1 --sizes 0.001M 0.002M --trees 9 --lines 9 --repeats 1",
     )
-    rows = "exact parse refine realfake batching shard shard-all cky evaluate help".split()
+    rows = "exact parse refine realfake student lines batching shard shard-all cky evaluate help".split()
     assert {line[0] for line in lines if "ctdist" in line} == set(rows)
 
 

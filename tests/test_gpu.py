@@ -9,6 +9,8 @@ from ctdist.judge import attention
 from ctdist.judge.batch import Batch
 from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import load_judge
+from ctdist.models import load_parser
+from ctdist.options import SAMPLE_TREES, ParseOptions
 from ctdist.realfake import Examples
 
 CUDA = torch.device("cuda")
@@ -58,3 +60,12 @@ def test_a_pass_never_waits_for_the_device(model):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert log_odds.isfinite().all() and all(weight.grad.isfinite().all() for weight in judge.parameters())
+
+
+@gpu
+def test_a_student_trained_on_the_device_parses_alike_off_it(ctdist, model, tmp_path):
+    ctdist("distill", "--encoder", model, "--trees", SAMPLE_TREES, "--steps", 20, "--out", tmp_path)
+    on, off = (
+        load_parser(tmp_path, hardware.choose("fp32", device), ParseOptions()) for device in (CUDA, CPU)
+    )
+    assert on.parse(SENTENCES) == off.parse(SENTENCES)

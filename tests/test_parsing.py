@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from ctdist.corpus.normalize import normalize
 from ctdist.corpus.passages import Sentence
 from ctdist.corpus.tokens import tokenize
 from ctdist.errors import InputError
-from ctdist.parsing import constituency, pieces
+from ctdist.parsing import constituency, judging
 from ctdist.parsing.chart import Chart, Charting
 from ctdist.parsing.pruning import find_trees
 from ctdist.parsing.restore import restore
@@ -122,18 +124,18 @@ def test_trees_do_not_depend_on_their_neighbours(parser, text):
 @pytest.mark.parametrize("words", [["the", "bank", ","] * 1600, ["the"] * 4999, ["zqxjzqxjzqxj"] * 30])
 def test_pieces_cover_a_long_sentence_and_fit_the_encoder(parser, words):
     vocabulary = parser.scorer.vocabulary
-    parts, joins = pieces.cut(words, vocabulary, 60)
+    parts, joins = parser._cut(words)
     assert [i for start, end in parts for i in range(start, end)] == list(range(len(words)))
     assert len(joins) == len(parts) - 1 > 0
     for start, end in set(parts[:5]):
-        assert end - start <= pieces.PIECE_WORDS
+        assert end - start <= judging.PIECE_WORDS
         tests = constituency.build(words[start:end], constituency.plan(words[start:end]))
         assert all(len(vocabulary.encode(test)) < vocabulary.max_length for test in tests)
 
 
 def test_cuts_prefer_strong_punctuation(parser):
     words = "a b c ; d e , f g h".split()
-    assert pieces.cut(words, parser.scorer.vocabulary, 4) == ([(0, 4), (4, 7), (7, 10)], [(0, 10), (4, 10)])
+    assert replace(parser, chart_words=4)._cut(words) == ([(0, 4), (4, 7), (7, 10)], [(0, 10), (4, 10)])
 
 
 def test_sentences_before_a_fault_in_a_stream_are_still_parsed(parser):

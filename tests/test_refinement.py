@@ -1,3 +1,5 @@
+import json
+import shutil
 from itertools import groupby
 from random import Random
 
@@ -5,12 +7,14 @@ import numpy as np
 import pytest
 import torch
 from conftest import tiny_model
+from jobs import assert_same_run, stage_arguments
 
 from ctdist import hardware
 from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import load_judge
 from ctdist.parsing import constituency
 from ctdist.parsing.chart import Chart, Charting
+from ctdist.parsing.health import branching
 from ctdist.parsing.pruning import find_trees
 from ctdist.parsing.span_loss import SpanLoss, needed_rows, sample_tests, sampled_spans
 
@@ -78,3 +82,36 @@ def test_checkpointing_keeps_fewer_activations_and_the_same_dropout(tmp_path):
     smaller, recomputed = backward()
     assert smaller < size / 4
     torch.testing.assert_close(recomputed, gradient)
+
+
+def test_branching_counts_left_and_right_children():
+    def shares(*spans):
+        return branching({(0, *span) for span in spans}, [(0, 0, 6)])
+
+    assert shares((1, 6), (2, 6), (3, 6), (4, 6)) == (0, 1)
+    assert shares((0, 5), (0, 4), (0, 3), (0, 2)) == (1, 0)
+    assert shares((0, 2), (2, 6), (3, 6), (4, 6)) == (0.25, 0.75)
+
+
+def test_health_is_logged_and_changes_nothing(ctdist, tmp_path, model, text):
+    command = ["refine", *stage_arguments("refine", model, text), "--steps", 4, "--batch-size", 3]
+    command += ["--learning-rate", 0.01, "--checkpoint-every", 2, "--out"]
+    ctdist(*command, tmp_path / "none", "--health-every", 0)
+    ctdist(*command, tmp_path / "run", "--health-every", 2)
+    assert "of spans branch left" in ctdist.log
+    assert_same_run(tmp_path / "run", tmp_path / "none", exact=True)
+
+    def health():
+        records = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
+        names = "left_branching", "right_branching", "agreement_with_start"
+        return {row["step"]: [row[name] for name in names] for row in records if names[0] in row}
+
+    found = health()
+    assert list(found) == [1, 3, 4]
+    assert found[1][2] == 1 > found[4][2]
+    assert all(left + right == pytest.approx(1) for left, right, _ in found.values())
+    # A resumed run still compares with the starting judge.
+    for name in ("model", "checkpoints/step-000000004"):
+        shutil.rmtree(tmp_path / "run" / name)
+    ctdist(*command, tmp_path / "run", "--health-every", 2)
+    assert health() == found

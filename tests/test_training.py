@@ -7,8 +7,9 @@ from jobs import column, stage_arguments, weights
 from ctdist.corpus.order import Order
 from ctdist.corpus.shards import Shards
 from ctdist.judge.storage import load_judge
-from ctdist.options import RealFakeOptions
+from ctdist.options import RealFakeOptions, TrainingOptions
 from ctdist.realfake import Steps
+from ctdist.training.loop import learning_rate
 from ctdist.training.ranks import deal
 
 
@@ -102,3 +103,8 @@ def test_a_diverging_run_exports_nothing(refused, tmp_path, model, text):
 def test_dealing_balances_cost():
     assert deal([1, 8, 3, 4], 2) == [[1], [3, 2, 0]]
     assert deal([5], 3) == [[0], [], []]
+
+
+def test_the_rate_rises_holds_and_falls():
+    options = TrainingOptions(learning_rate=8, warmup=0.2, decay=0.4)
+    assert [learning_rate(options, step, 10) for step in range(10)] == [4, 8, 8, 8, 8, 8, 8, 6, 4, 2]

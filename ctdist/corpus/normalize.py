@@ -13,6 +13,7 @@ CLOSING_QUOTES = frozenset("'' ” » › ’".split())
 _QUOTES = (OPENING_QUOTES | CLOSING_QUOTES | {'"'}) - {"‘", "’"}
 _ENDINGS = frozenset(". ? ! ... , ; : -- -".split())
 _TRAILING = _ENDINGS | {")", "]", "}"}
+_MARKS = PUNCTUATION | _QUOTES | _TRAILING | {"["}
 _SPELLINGS = {
     "-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}",
     "\\/": "/", "\\*": "*", "‘": "'", "’": "'", "…": "...", "—": "--", "―": "--", "‒": "-", "–": "-",
@@ -29,14 +30,19 @@ class Normalized(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 17)
-def _spell(token: str) -> str:
+def spell(token: str) -> str:
     if token == "–":
         return "--"
     return _RESPELL.sub(lambda match: _SPELLINGS[match[0]], unicodedata.normalize("NFC", token.lower()))
 
 
+def is_mark(token: str) -> bool:
+    """Whether the token is punctuation, of a kind that some parsers leave out."""
+    return spell(token) in _MARKS
+
+
 def normalize(tokens: Sequence[str]) -> Normalized:
-    spelled = list(map(_spell, tokens))
+    spelled = list(map(spell, tokens))
     positions = [i for i, word in enumerate(spelled) if word not in _QUOTES]
     if "'" in spelled:
         marks = _single_quotes(spelled)

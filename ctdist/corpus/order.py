@@ -1,29 +1,39 @@
 """Training data as a function of seed and step, so that neither ranks nor resuming can change it."""
 
 from random import Random
+from typing import Protocol
 
 import numpy as np
 
 from ctdist.corpus.normalize import normalize
-from ctdist.corpus.shards import Shards
 from ctdist.errors import InputError
 from ctdist.options import TrainingOptions
+
+
+class Sentences(Protocol):
+    name: str
+
+    def __getitem__(self, row: int, /) -> list[str]: ...
+
+    def lengths(self) -> np.ndarray:
+        """How many words each sentence has once it is normalised."""
 
 
 class Order:
     """The chosen sentences, shuffled anew each epoch. An epoch's last batch may be short."""
 
-    def __init__(self, shards: Shards, options: TrainingOptions) -> None:
-        self.shards, self.seed, self.batch_size = shards, options.seed, options.batch_size
-        lengths = shards.lengths()
+    def __init__(self, sentences: Sentences, options: TrainingOptions) -> None:
+        self.sentences, self.seed, self.batch_size = sentences, options.seed, options.batch_size
+        lengths = sentences.lengths()
         self.rows = np.flatnonzero((lengths >= options.min_words) & (lengths <= options.max_words))[
             : options.limit
         ]
         if not len(self.rows):
             raise InputError(
-                f"{shards.folder}: no sentences of {options.min_words} to {options.max_words} words"
+                f"{sentences.name}: no sentences of {options.min_words} to {options.max_words} words"
             )
         self.steps_per_epoch = -(-len(self.rows) // self.batch_size)
+        self.steps = options.steps or self.steps_per_epoch
         self._shuffled = (-1, self.rows)
 
     def locate(self, step: int) -> tuple[int, int]:
@@ -40,10 +50,13 @@ class Order:
         return self._shuffled[1]
 
     def words(self, row: int) -> list[str]:
-        return normalize(self.shards[row]).words
+        return normalize(self.sentences[row]).words
+
+    def rows_of(self, step: int) -> list[int]:
+        epoch, start = self.locate(step)
+        return self.epoch(epoch)[start : start + self.batch_size].tolist()
 
     def batch(self, step: int, share: slice = slice(None)) -> list[tuple[list[str], Random]]:
         """The step's normalised sentences, each with its own source of randomness."""
-        epoch, start = self.locate(step)
-        rows = self.epoch(epoch)[start : start + self.batch_size][share].tolist()
+        epoch, rows = self.locate(step)[0], self.rows_of(step)[share]
         return [(self.words(row), Random(f"{self.seed} {epoch} {row}")) for row in rows]

@@ -62,7 +62,7 @@ class Shards:
     """The sentences of a shard folder, memory-mapped."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.name = folder, str(folder)
         self._batches = [batch for shard in read_manifest(folder)["shards"] for batch in self._open(shard)]
         self._words = [batch["words"] for batch in self._batches]
         self._starts = [0, *accumulate(map(len, self._batches))]

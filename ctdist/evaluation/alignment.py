@@ -1,6 +1,6 @@
 """Pairing predicted trees with gold ones, by position."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, product
 
 from ctdist.errors import InputError
@@ -49,10 +49,14 @@ def _mismatch(tree: Tree, gold: Gold) -> str:
     if len(words) not in (len(tokens), gold.length):
         return f"it has {len(words)} tokens, against {len(tokens)}, or {gold.length} without punctuation"
     ours = words if len(words) == gold.length else compress(words, gold.counted)
-    # Other parsers respell a few words, or hide them all. If most differ, this is another sentence.
+    return other_words(ours, compress(tokens, gold.counted))
+
+
+def other_words(words: Iterable[str], tokens: Iterable[str]) -> str:
+    """Other parsers respell a few words, or hide them all. If most differ, this says how."""
     pairs = [
         (word, token)
-        for word, token in zip(ours, compress(tokens, gold.counted), strict=True)
+        for word, token in zip(words, tokens, strict=True)
         if token.isalpha() and word.lower() not in _PLACEHOLDERS
     ]
     different = [(word, token) for word, token in pairs if word.lower() != token.lower()]

@@ -1,6 +1,6 @@
 """Unlabelled F1 as Kim et al. (2019) compute it, which published figures follow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -37,19 +37,23 @@ class Scores(NamedTuple):
     sentences: int
 
 
-def read_treebank(paths: Sequence[str], encoding: str = "utf-8") -> list[Located]:
+def stream_trees(paths: Sequence[str], encoding: str = "utf-8") -> Iterator[Located]:
     """The trees in files or folders, without traces or wrapper roots."""
-    found = []
+    found = False
     for source in files.expand(paths):
         name = files.display(source)
         for line, tree in read_trees(files.read_lines(source, encoding), name):
             nodes = tree.nodes
             if len(nodes) > 1 and nodes[0].label in _WRAPPERS and nodes[0][1:] == nodes[1][1:]:
                 tree = replace(tree, nodes=nodes[1:])
-            found.append(Located(tree.without_traces(), f"{name}:{line}"))
+            found = True
+            yield Located(tree.without_traces(), f"{name}:{line}")
     if not found:
         raise InputError(f"{', '.join(map(files.display, paths))}: no trees")
-    return found
+
+
+def read_treebank(paths: Sequence[str], encoding: str = "utf-8") -> list[Located]:
+    return list(stream_trees(paths, encoding))
 
 
 def read_gold(paths: Sequence[str], encoding: str = "utf-8") -> list[Gold]:

@@ -46,12 +46,23 @@ class Judge(nn.Module):
             if type(module).__name__ in (self.classifier._no_split_modules or ()):
                 wrap(module, module.forward)
 
+    def _unpacked(self, batch: Batch) -> Any:
+        ids = batch.pad(batch.ids, self.tokenizer.pad_token_id or 0)
+        return self.classifier(input_ids=ids, attention_mask=batch.mask.long())
+
     def forward(self, batch: Batch) -> Tensor:
         """The log odds [sequences] that each sequence is grammatical."""
         if self.packed:
             logits = self.packed(batch, self.checkpointing and self.training)
         else:
-            ids = batch.pad(batch.ids, self.tokenizer.pad_token_id or 0)
-            logits = self.classifier(input_ids=ids, attention_mask=batch.mask.long()).logits
+            logits = self._unpacked(batch).logits
         logits = logits.float()
         return logits[:, 1] - logits[:, 0]
+
+
+class Encoder(Judge):
+    """A network with no head, which a `Scorer` runs as it does a judge."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Each token's last state [tokens, hidden]."""
+        return self.packed(batch) if self.packed else batch.unpad(self._unpacked(batch).last_hidden_state)

@@ -96,12 +96,12 @@ class _Layer:
 
 
 class PackedForward:
-    """Class logits [sequences, 2], equal to the classifier's own."""
+    """What the network itself gives: class logits [sequences, 2], or with no head, every token's state."""
 
     def __init__(self, classifier: Any, kernels: Kernels) -> None:
-        self.classifier = classifier
+        self.classifier, self.bare = classifier, classifier is classifier.base_model
         layers = classifier.base_model.encoder.layer
-        self.layers = [_Layer(layer, kernels, layer is layers[-1]) for layer in layers]
+        self.layers = [_Layer(layer, kernels, layer is layers[-1] and not self.bare) for layer in layers]
 
     def __call__(self, batch: Batch, checkpointing: bool = False) -> Tensor:
         layers = self.layers
@@ -120,7 +120,7 @@ class PackedForward:
             rows = (
                 checkpoint(layer, rows, batch, use_reentrant=False) if checkpointing else layer(rows, batch)
             )
-        return self._head(rows[:, None])
+        return rows if self.bare else self._head(rows[:, None])
 
     def _embed(self, ids: Tensor, positions: Tensor) -> Tensor:
         embeddings = self.classifier.base_model.embeddings

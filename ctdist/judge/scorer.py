@@ -2,9 +2,11 @@
 
 import copy
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +20,8 @@ from ctdist.judge.model import Judge
 from ctdist.judge.packed import Kernels, Step, block_of, side_by_side
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # Few enough that a GPU still has passes queued while the next are built.
 _TOKENS_SORTED_TOGETHER = 1 << 17
@@ -36,7 +40,7 @@ class Scorer:
             )
             hardware = replace(hardware, int8=False)
         self.hardware, self.vocabulary, self._tokenizer = hardware, judge.vocabulary, judge.tokenizer
-        self._budget = hardware.scoring_tokens
+        self._kind, self._budget = type(judge), hardware.scoring_tokens
         # Seeding deepcopy's memo copies the structure without the weights.
         memo = {id(weight): nn.Parameter(torch.empty(0), False) for weight in judge.classifier.parameters()}
         self._classifier = copy.deepcopy(judge.classifier, memo).to(hardware.device)
@@ -52,31 +56,43 @@ class Scorer:
         if hardware.int8:
             from ctdist.judge.int8.kernels import CALIBRATION, KERNELS
 
-            self._judge = Judge(self._classifier, self._tokenizer, KERNELS).eval()
+            self._judge = self._kind(self._classifier, self._tokenizer, KERNELS).eval()
             self._score([self.vocabulary.encode(sentence.split()) for sentence in CALIBRATION])
         else:
             linear = partial(_frozen_linear, hardware)
             kernels = Kernels(linear, partial(block_of, linear), getattr(attention, hardware.attention))
-            self._judge = Judge(self._classifier, self._tokenizer, kernels).eval()
+            self._judge = self._kind(self._classifier, self._tokenizer, kernels).eval()
 
     def log_odds(
         self, sentences: Iterable[Sequence[str]], advance: Callable[[int], object] = lambda _: None
     ) -> np.ndarray:
         """Each normalised sentence's log odds of being grammatical. `advance` is told of progress."""
         results = [torch.empty(0, device=self.hardware.device)]
-        with self.hardware.kernels(), self.hardware.streams() as spread:
-            for window in self._windows(sentences):
-                groups = self._passes([len(ids) for ids in window])
-                outputs = []
-                for output in spread(self._score, ([window[i] for i in group] for group in groups)):
+        for window in self._windows(sentences):
+            groups, outputs = [], []
+            with closing(self.passes(window, lambda _, output: output)) as passes:
+                for group, output in passes:
+                    groups.append(group)
                     outputs.append(output)
                     advance(len(output))
-                order = send(np.argsort(np.concatenate(groups)), self.hardware.device)
-                results.append(torch.cat(outputs)[order])
+            order = send(np.argsort(np.concatenate(groups)), self.hardware.device)
+            results.append(torch.cat(outputs)[order])
         # The only wait for a GPU.
         return torch.cat(results).cpu().numpy()
 
-    def _passes(self, sizes: list[int]) -> list[list[int]]:
+    def passes(
+        self, sequences: list[list[int]], finish: Callable[[list[int], Tensor], T]
+    ) -> Generator[tuple[list[int], T], None, None]:
+        """Each pass's indices, and what `finish` makes of them and the network's output."""
+
+        def run(group: list[int]) -> tuple[list[int], T]:
+            return group, finish(group, self._score([sequences[i] for i in group]))
+
+        if sequences:
+            with self.hardware.kernels(), self.hardware.streams() as spread:
+                yield from spread(run, self._groups(list(map(len, sequences))))
+
+    def _groups(self, sizes: list[int]) -> list[list[int]]:
         """Groups of about equal work, in a number that leaves no lane idle at the end."""
         lanes, total = self.hardware.lanes, sum(sizes)
         count = min(
@@ -95,7 +111,7 @@ class Scorer:
                 raise
         # Outside the handler, whose traceback holds the failed pass's tensors.
         if len(sequences) == 1:
-            raise InputError(f"out of memory while scoring one test of {len(sequences[0])} tokens")
+            raise InputError(f"out of memory while scoring one sequence of {len(sequences[0])} tokens")
         if (half := sum(map(len, sequences)) // 2) < self._budget:
             self._budget = half
             log.warning("Out of memory: going on with scoring passes of %d tokens", half)

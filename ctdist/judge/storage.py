@@ -2,7 +2,10 @@
 
 import copy
 import json
+import math
 import tempfile
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,26 @@ from ctdist.judge.model import Judge
 
 FORMAT_VERSION = 1
 SETTINGS = "ctdist.json"
+HINT = "; a run keeps its judge in refine/"
 
 _LABELS = {0: "ungrammatical", 1: "grammatical"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a model's folder says of it, beyond its network."""
+
+    kind: str = "judge"
+    boundary_bonus: float = 0.0
+    tests: str | None = None
+    punctuation_penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        numbers = [self.boundary_bonus, self.punctuation_penalty or 0]
+        if not all(0 <= number < math.inf for number in numbers) or not isinstance(self.tests, str | None):
+            raise ValueError("a value is out of range")
+        if self.kind not in ("judge", "student"):
+            raise ValueError(f"unknown kind of model {self.kind!r}")
 
 
 def find_model(name: str | Path) -> Path:
@@ -44,11 +65,19 @@ def fingerprint(source: str | Path) -> str:
     return files.fingerprint(str(path) for path in sorted(Path(source).iterdir()) if path.suffix in wanted)
 
 
-def _load(source: str | Path, download: bool = False, **overrides: Any) -> tuple[Judge, list[str]]:
+def check_finite(weights: Iterable[torch.Tensor], source: str | Path) -> None:
+    if not all(weight.sum().isfinite() for weight in weights):
+        raise InputError(f"{source}: the weights are damaged: some are not finite")
+
+
+def load_network(
+    auto: Any, source: str | Path, download: bool = False, **overrides: Any
+) -> tuple[Any, Any, list[str]]:
+    """What one of transformers' Auto classes loads, its tokenizer, and the weights that were missing."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        classifier, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+        network, report = auto.from_pretrained(
             source,
             use_safetensors=True,
             trust_remote_code=False,
@@ -68,9 +97,16 @@ def _load(source: str | Path, download: bool = False, **overrides: Any) -> tuple
     # Without its files, a tokenizer loads with special tokens alone.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{source}: the tokenizer's files are missing")
-    if not all(weight.sum().isfinite() for weight in classifier.parameters()):
-        raise InputError(f"{source}: the weights in model.safetensors are damaged: some are not finite")
-    return Judge(classifier, tokenizer), sorted(report["missing_keys"])
+    check_finite(network.parameters(), source)
+    return network, tokenizer, sorted(report["missing_keys"])
+
+
+def _load(source: str | Path, download: bool = False, **overrides: Any) -> tuple[Judge, list[str]]:
+    if load_settings(Path(source)).kind != "judge":
+        raise InputError(f"{source}: is a student, which only parses{HINT}")
+    auto = transformers.AutoModelForSequenceClassification
+    classifier, tokenizer, missing = load_network(auto, source, download, **overrides)
+    return Judge(classifier, tokenizer), missing
 
 
 def load_encoder(source: str) -> Judge:
@@ -98,22 +134,21 @@ def load_judge(folder: Path) -> Judge:
     return judge
 
 
-def load_bonus(folder: Path) -> float:
-    """The boundary bonus saved with a judge. A classifier from elsewhere has none."""
+def load_settings(folder: Path) -> Settings:
+    """A classifier from elsewhere has no file of settings, and takes the defaults."""
     path = folder / SETTINGS
     if not path.exists():
-        return 0.0
+        return Settings()
     try:
-        saved = json.loads(path.read_bytes())
-        version, bonus = saved["format_version"], float(saved.get("boundary_bonus", 0))
+        saved = dict(json.loads(path.read_bytes()))
+        check_version(path, saved.pop("format_version"), FORMAT_VERSION)
+        return Settings(**saved)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: damaged settings: {reason(error)}") from None
-    check_version(path, version, FORMAT_VERSION)
-    return bonus
 
 
-def model_files(judge: Judge, bonus: float) -> dict[str, bytes]:
-    """All of an exported judge but its weights."""
+def model_files(judge: Judge, settings: Settings) -> dict[str, bytes]:
+    """All of an exported model but its weights."""
     config = copy.deepcopy(judge.classifier.config)
     config.architectures, config.dtype = [type(judge.classifier).__name__], "float32"
     with tempfile.TemporaryDirectory() as folder:
@@ -123,5 +158,5 @@ def model_files(judge: Judge, bonus: float) -> dict[str, bytes]:
         except Exception as error:  # tokenizers reports a full disk as a bare Exception
             raise InputError(f"{folder}: cannot write: {reason(error)}") from None
         found = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    saved = {"format_version": FORMAT_VERSION, "kind": "judge", "boundary_bonus": bonus}
+    saved = {"format_version": FORMAT_VERSION, **asdict(settings)}
     return found | {SETTINGS: json.dumps(saved, indent=2).encode() + b"\n"}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
+import numpy as np
 from transformers import PreTrainedTokenizerBase
 
 _ANCHOR = "a"
@@ -49,3 +50,10 @@ class Vocabulary:
         ]
         del ids[self.max_length - len(self._suffix) :]
         return ids + self._suffix
+
+    def encode_by_word(self, words: Sequence[str]) -> tuple[list[int], np.ndarray]:
+        """The ids, and the word of each: from 1, with 0 and one past the last for the framing tokens."""
+        ids = self.encode(words)
+        counts = [len(self._prefix), len(self._first[words[0]]), *(len(self._later[w]) for w in words[1:])]
+        owners = np.repeat(np.arange(len(counts)), counts)[: len(ids) - len(self._suffix)]
+        return ids, np.append(owners, np.full(len(self._suffix), len(counts)))

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import torch
 
+from ctdist.charts.cky import best_spans
 from ctdist.judge.scorer import Scorer
 from ctdist.parsing import constituency
+from ctdist.parsing.rules import PAPER, Rules
+from ctdist.parsing.units import Units
 
 T = TypeVar("T")
 
@@ -21,11 +25,14 @@ class Chart:
     words: list[str]
     tests: np.ndarray  # [tests, 3], from `constituency.plan`
     log_odds: np.ndarray  # [tests], and NaN where not scored
+    units: Units | None = None
+    penalty: float = 0.0
 
     @classmethod
-    def blank(cls, words: list[str]) -> Self:
-        tests = constituency.plan(words)
-        return cls(words, tests, np.full(len(tests), np.nan, np.float32))
+    def blank(cls, words: list[str], rules: Rules = PAPER) -> Self:
+        tests = rules.plan(words)
+        unscored = np.full(len(tests), np.nan, np.float32)
+        return cls(words, tests, unscored, rules.units(words), rules.punctuation_penalty or 0.0)
 
     def cells(self) -> np.ndarray:
         """[tests], the place of each test's span in the flattened scores."""
@@ -43,6 +50,17 @@ class Chart:
         sums = np.bincount(cells, torch.from_numpy(self.log_odds).sigmoid().numpy(), size * size)
         means = np.where(counts > 0, sums / np.maximum(counts, 1), 1.0).reshape(size, size)
         return means + bonus * self.boundaries()
+
+    def decode(self, scores: np.ndarray) -> np.ndarray:
+        """The spans [k, 2] of the best tree under these scores, less the punctuation penalty."""
+        if self.units is None:
+            return best_spans(scores)
+        return self.units.to_tokens(best_spans(self.units.select(scores) - self._penalties))
+
+    @cached_property
+    def _penalties(self) -> np.ndarray:
+        assert self.units
+        return np.float32(self.penalty) * self.units.straddles()
 
 
 class Team(Protocol):
@@ -89,10 +107,11 @@ class Charting:
         sentences: Iterable[list[str]],
         advance: Callable[[int], object] = lambda _: None,
         team: Team = ALONE,
+        rules: Rules = PAPER,
     ) -> None:
         """`advance` is told of tests as they are scored or skipped."""
         self.scorer, self.advance, self.team = scorer, advance, team
-        self.charts = list(map(Chart.blank, sentences))
+        self.charts = [Chart.blank(words, rules) for words in sentences]
         self._unsettled = [len(chart.tests) for chart in self.charts]
 
     def score(self, wanted: Mapping[int, np.ndarray]) -> None:

@@ -1,11 +1,12 @@
 """The constituency tests of the paper's Table 1."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate, dropwhile
 
 import numpy as np
 
 from ctdist.corpus.normalize import PUNCTUATION
+from ctdist.parsing.units import Units
 
 Words = list[str]
 
@@ -25,13 +26,17 @@ _NAMES = list(TESTS)
 _REWRITES = list(TESTS.values())
 
 
-def plan(words: Sequence[str]) -> np.ndarray:
+def plan(words: Sequence[str], names: Collection[str] = TESTS, units: Units | None = None) -> np.ndarray:
     """A row (start, end, index in `TESTS`) for each of the sentence's tests, in that order."""
     n = len(words)
-    content = np.array([0, *accumulate(word not in PUNCTUATION for word in words)])
-    tested = content[None, :] - content[:, None] > 1
-    tested[0, n] = False
-    applies = np.repeat(tested[:, :, None], len(TESTS), 2)
+    if units is None:
+        content = np.array([0, *accumulate(word not in PUNCTUATION for word in words)])
+        tested = content[None, :] - content[:, None] > 1
+        tested[0, n] = False
+    else:
+        tested, (firsts, lasts) = np.zeros((n + 1, n + 1), bool), np.triu_indices(len(units) + 1, 2)
+        tested[units.starts[firsts], units.ends[lasts]] = lasts - firsts < len(units)
+    applies = tested[:, :, None] & np.array([name in names for name in _NAMES])
     # A span that is already at the edge cannot move there.
     applies[0, :, _NAMES.index("front")] = False
     applies[:, n, _NAMES.index("end")] = False

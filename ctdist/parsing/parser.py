@@ -1,12 +1,13 @@
-"""The parser: sentences in, trees out, a bounded group at a time."""
+"""What judges and students share as parsers: sentences in, trees out, a bounded group at a time."""
 
 from __future__ import annotations
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from typing import ClassVar
 
 from tqdm import tqdm
 
@@ -14,21 +15,16 @@ from ctdist.corpus.normalize import Normalized, normalize
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.corpus.tokens import tokenize
 from ctdist.errors import InputError
-from ctdist.hardware import Hardware
-from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
-from ctdist.options import ParseOptions
-from ctdist.parsing import constituency, pieces
-from ctdist.parsing.chart import ALONE, Charting, Team, cost
-from ctdist.parsing.pruning import find_trees
+from ctdist.parsing.chart import ALONE, Team
 from ctdist.parsing.restore import restore
 from ctdist.trees import Span, Tree
 
 log = logging.getLogger(__name__)
 
-_GROUP_PASSES = 32
-# A search asks for a small share of a chart in each round.
-_PRUNED_GROUP_PASSES = 1_024
+Decoder = Callable[[float], list[list[Span]]]
+"""Gives some sentences' spans under a boundary bonus."""
+
 _GROUP_SENTENCES = 256
 
 
@@ -48,12 +44,11 @@ class Group:
     """Sentences that can be parsed under any bonus, with no test scored twice."""
 
     jobs: list[_Job]
-    charting: Charting
-    exact: bool
+    decoder: Decoder
 
     def trees(self, bonus: float) -> list[Tree]:
         """Every member of the team must ask."""
-        decoded, trees = iter(find_trees(self.charting, bonus, self.exact)), []
+        decoded, trees = iter(self.decoder(bonus)), []
         for job in self.jobs:
             spans = list(job.joins)
             for (offset, _), found in zip(job.pieces, islice(decoded, len(job.pieces)), strict=True):
@@ -62,19 +57,33 @@ class Group:
         return trees
 
 
-@dataclass
-class Parser:
+@dataclass(kw_only=True)
+class Parser(ABC):
     scorer: Scorer
+    chart_words: int
     boundary_bonus: float = 0.0
-    chart_words: int = ParseOptions.chart_words
     team: Team = ALONE
-    exact: bool = False
 
-    @classmethod
-    def load(cls, model: str | Path, hardware: Hardware, exact: bool = False) -> Parser:
-        folder = storage.find_model(model)
-        bonus = storage.load_bonus(folder)
-        return cls(Scorer(storage.load_judge(folder), hardware), bonus, exact=exact)
+    unit: ClassVar[str]
+    """What `_work` counts."""
+
+    @property
+    def by_units(self) -> bool:
+        return True
+
+    @abstractmethod
+    def _cut(self, words: list[str]) -> tuple[list[Span], list[Span]]:
+        """As `pieces.cut`."""
+
+    @abstractmethod
+    def _work(self, words: list[str]) -> int: ...
+
+    @abstractmethod
+    def _load(self, length: int) -> float:
+        """A piece's share of a group, which is full at the tokens of one pass on every lane."""
+
+    @abstractmethod
+    def _decoder(self, parts: list[list[str]], advance: Callable[[int], object]) -> Decoder: ...
 
     def parse(self, sentences: Iterable[str | Sequence[str]]) -> list[Tree]:
         """A tree for each sentence, given as text or as a list of tokens."""
@@ -90,16 +99,13 @@ class Parser:
         return [tree for group in groups for tree in group.trees(self.boundary_bonus)]
 
     def progress(self, sentences: Iterable[Sentence] | None, title: str) -> tqdm:
-        """A bar over tests, which tell the time left better than sentences do."""
         total = None
         if self.team.index:
             return tqdm(disable=True)
         if sentences is not None:
-            total = sum(
-                len(constituency.plan(part)) for sentence in sentences for part in self._job(sentence).parts()
-            )
+            total = sum(self._work(part) for sentence in sentences for part in self._job(sentence).parts())
         return tqdm(
-            desc=title, total=total, unit=" tests", unit_scale=True, disable=None, leave=False, smoothing=0
+            desc=title, total=total, unit=self.unit, unit_scale=True, disable=None, leave=False, smoothing=0
         )
 
     def groups(
@@ -110,10 +116,9 @@ class Parser:
     ) -> Iterator[Group]:
         """Groups in input order. `eager` answers each sentence before it reads the next."""
         jobs: list[_Job] = []
-        size, hardware = 0, self.scorer.hardware
-        passes = _GROUP_PASSES if self.exact else _PRUNED_GROUP_PASSES
+        size, hardware = 0.0, self.scorer.hardware
         # Members must agree, and their machines may differ.
-        room = passes * sum(self.team.each(lambda: hardware.scoring_tokens * hardware.lanes))
+        room = sum(self.team.each(lambda: hardware.scoring_tokens * hardware.lanes))
         try:
             for sentence in sentences:
                 job = self._job(sentence)
@@ -123,7 +128,7 @@ class Parser:
                         sentence.where, len(sentence.tokens), len(job.pieces),
                     )  # fmt: skip
                 jobs.append(job)
-                size += sum(cost(end - start) for start, end in job.pieces)
+                size += sum(self._load(end - start) for start, end in job.pieces)
                 if eager or size >= room or len(jobs) == _GROUP_SENTENCES * self.team.size:
                     yield self._group(jobs, advance)
                     jobs, size = [], 0
@@ -136,10 +141,13 @@ class Parser:
 
     def _job(self, sentence: Sentence) -> _Job:
         normalized = normalize(checked(sentence).tokens)
-        return _Job(
-            sentence, normalized, *pieces.cut(normalized.words, self.scorer.vocabulary, self.chart_words)
-        )
+        if sentence.text and self.by_units:
+            # Our tokens keep their hyphens, so one that stands alone in raw text is a dash.
+            normalized = normalized._replace(
+                words=["--" if word == "-" else word for word in normalized.words]
+            )
+        return _Job(sentence, normalized, *self._cut(normalized.words))
 
     def _group(self, jobs: list[_Job], advance: Callable[[int], object]) -> Group:
         parts = [part for job in jobs for part in job.parts()]
-        return Group(jobs, Charting(self.scorer, parts, advance, self.team), self.exact)
+        return Group(jobs, self._decoder(parts, advance))

@@ -1,30 +1,24 @@
-"""Cutting a sentence that is too long to chart whole, since a chart costs its length cubed."""
+"""Cutting a sentence that is too long to chart whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from ctdist.judge.vocabulary import Vocabulary
 from ctdist.trees import Span
-
-PIECE_WORDS = 20
 
 _STRENGTH = {".": 3, "?": 3, "!": 3, ";": 3, ":": 2, "--": 2, ",": 1}
 
 
-def fits(words: Sequence[str], vocabulary: Vocabulary) -> bool:
-    """Whether the encoder can take each test whole. Coordination at most doubles the sentence."""
-    return len(vocabulary.encode([*words, "it", "was", "that", *words])) < vocabulary.max_length
-
-
-def cut(words: list[str], vocabulary: Vocabulary, chart_words: int) -> tuple[list[Span], list[Span]]:
+def cut(
+    words: list[str], fits: Callable[[list[str]], bool], chart_words: int, piece_words: int | None = None
+) -> tuple[list[Span], list[Span]]:
     """The pieces to chart, in order, and the spans that join them into a binary tree."""
     pieces, joins = [], []
     pending, longest = [(0, len(words))], chart_words
     while pending:
         start, end = pending.pop()
-        if end - start <= 2 or (end - start <= longest and fits(words[start:end], vocabulary)):
+        if end - start <= 2 or (end - start <= longest and fits(words[start:end])):
             pieces.append((start, end))
             continue
-        longest = min(chart_words, PIECE_WORDS)
+        longest = min(chart_words, piece_words or chart_words)
         # After the strongest punctuation, nearest the middle; the margin keeps the tree shallow.
         margin = max(1, (end - start) // 8)
         _, _, split = max(

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctdist.charts.cky import best_spans, best_trees
 from ctdist.parsing.chart import Chart, Charting
 from ctdist.parsing.forecast import Forecast
 from ctdist.trees import Span
@@ -30,7 +29,7 @@ class _Search:
         # Single-precision terms sum without rounding, which would otherwise decide among tied trees.
         hopes, choices = np.ones((size, size), np.float32), np.full((size, size), -1)
         hopes[cells], choices[cells] = self.forecast.outlook()
-        self.spans = best_spans(hopes.astype(float) + self.bonuses)
+        self.spans = self.chart.decode(hopes.astype(float) + self.bonuses)
         rows = choices[self.spans[:, 0], self.spans[:, 1]]
         self.rows = rows[rows >= 0]
         return self.rows
@@ -63,6 +62,6 @@ def find_trees(
     """Each sentence's tree, from all of its tests or from few. Its `wanted` rows are scored either way."""
     if exact:
         charting.score({i: np.arange(len(chart.tests)) for i, chart in enumerate(charting.charts)})
-        return best_trees(chart.scores(bonus) for chart in charting.charts)
+        return [list(map(tuple, chart.decode(chart.scores(bonus)).tolist())) for chart in charting.charts]
     charting.score(dict(enumerate(wanted or [])))
     return _search(charting, bonus, wanted)

@@ -1,10 +1,12 @@
 """Training a judge, which real/fake training and refinement do alike but for their losses."""
 
+from collections.abc import Callable
+
 from ctdist.corpus.order import Order
 from ctdist.hardware import Hardware
 from ctdist.judge import storage
 from ctdist.judge.model import Judge
-from ctdist.options import TrainingOptions
+from ctdist.options import JudgeOptions
 from ctdist.training import loop
 from ctdist.training.ranks import Ranks
 from ctdist.training.task import Loss, Task, Work
@@ -16,21 +18,24 @@ def train_judge(
     order: Order,
     work: Work,
     idle: Loss,
-    options: TrainingOptions,
+    options: JudgeOptions,
     ranks: Ranks,
     hardware: Hardware,
+    figures: Callable[[], dict[str, float]] = dict,
 ) -> None:
     judge.train_on(hardware)
     if options.gradient_checkpointing:
         judge.enable_checkpointing()
+    settings = storage.Settings("judge", options.decode_bonus, options.tests, options.punctuation_penalty)
     task = Task(
         name=name,
         model=judge,
         network=judge.classifier,
-        files=storage.model_files(judge, options.decode_bonus),
-        steps=options.steps or order.steps_per_epoch,
+        files=storage.model_files(judge, settings),
+        steps=order.steps,
         sentences=order.size,
         work=work,
         idle=idle,
+        figures=figures,
     )
     loop.train(task, options, ranks, hardware)

@@ -21,8 +21,12 @@ log = logging.getLogger(__name__)
 
 
 def learning_rate(options: TrainingOptions, step: int, steps: int) -> float:
-    """A linear warm-up, and then constant. Steps count from 0."""
-    return options.learning_rate * min(1.0, (step + 1) / max(1.0, options.warmup * steps))
+    """A linear rise, a constant stretch and a linear fall. Steps count from 0."""
+    rise, fall = (
+        (step + 1) / max(1.0, options.warmup * steps),
+        (steps - step) / max(1.0, options.decay * steps),
+    )
+    return options.learning_rate * min(1.0, rise, fall)
 
 
 def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware) -> None:

@@ -56,6 +56,7 @@ class Recorder:
             "sentences_per_second": round(self.task.sentences(done - 1) / seconds, 3),
             "tokens_per_second": round(sum(report.tokens for report in reports) / seconds, 1),
             "peak_memory_gib": round(max(report.peak_bytes for report in reports) / 2**30, 3),
+            **self.task.figures(),
         }
         idle = [round(min(1.0, report.idle_seconds / seconds), 3) for report in reports]
         try:

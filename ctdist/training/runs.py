@@ -55,7 +55,7 @@ def _hold(
             if new:
                 write_text(out / CONFIG, yaml.safe_dump(header | settings(options), sort_keys=False))
             else:
-                _compare(out, header | settings(options, defining=True))
+                _compare(out, header | settings(options, defining=True), settings(type(options)()))
             for leftover in list(out.glob(f"**/{PARTIAL}*")):
                 remove(leftover)
             yield
@@ -93,7 +93,7 @@ def _contents(out: Path) -> list[Path]:
     return [path for path in out.iterdir() if path.name != _LOCK and not path.name.startswith(PARTIAL)]
 
 
-def _compare(out: Path, wanted: dict[str, Any]) -> None:
+def _compare(out: Path, wanted: dict[str, Any], defaults: dict[str, Any]) -> None:
     try:
         held = yaml.safe_load((out / CONFIG).read_bytes())
     except yaml.YAMLError:
@@ -101,15 +101,19 @@ def _compare(out: Path, wanted: dict[str, Any]) -> None:
     if not isinstance(held, dict) or "command" not in held:
         raise InputError(f"{out / CONFIG}: not a run's settings; choose another --out")
     check_version(out / CONFIG, held.get("format_version"), FORMAT_VERSION)
-    if changes := list(_differences(held, wanted)):
+    if changes := list(_differences(held, wanted, defaults)):
         shown = changes[:1] if held["command"] != wanted["command"] else changes
         raise InputError(f"{out}: holds a different run ({'; '.join(shown)}); choose another --out")
 
 
-def _differences(held: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _differences(
+    held: dict[str, Any], wanted: dict[str, Any], defaults: dict[str, Any], prefix: str = ""
+) -> Iterator[str]:
+    """A setting that is newer than the run counts as having had its default."""
+    held = defaults | held
     for key, value in wanted.items():
         if isinstance(value, dict):
-            yield from _differences(held.get(key) or {}, value, f"{prefix}{key}.")
+            yield from _differences(held.get(key) or {}, value, defaults.get(key, {}), f"{prefix}{key}.")
         elif held.get(key) != value and prefix == "fingerprints.":
             yield f"other {key} data" if key != "model" else "another starting model"
         elif held.get(key) != value:

@@ -44,3 +44,5 @@ class Task:
     """This rank's term for each of the steps. Each is asked for only after the update before it."""
     idle: Loss
     """A term that is 0 but reaches every weight, for a rank that must join an exchange with no work."""
+    figures: Callable[[], dict[str, float]] = dict
+    """The stage's own metrics for the step just taken."""

@@ -32,7 +32,7 @@ text.map(words, batched=True, remove_columns="text", num_proc=cores()).save_to_d
 """
 
 
-def _run(command, count, unit):
+def run_command(command, count, unit):
     """The peak is the largest sum of the resident memory of the command's processes."""
     process, peak = (
         psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE),
@@ -69,7 +69,7 @@ def sharding(ours, options, size):
     def call():
         with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
             start = [*CTDIST, "shard", text, "--out"] if ours else [sys.executable, "-c", _DATASETS_MAP, text]
-            return _run([*start, Path(folder) / "out"], size, "sentences")
+            return run_command([*start, Path(folder) / "out"], size, "sentences")
 
     return call
 
@@ -83,11 +83,13 @@ def evaluating(options, size):
     paths = [Path(options.scratch) / name for name in ("gold.mrg", "pred.mrg")]
     for path, trees in zip(paths, (gold, right), strict=True):
         path.write_text("".join(f"{tree}\n" for tree in trees), encoding="utf-8")
-    return lambda: _run([*CTDIST, "evaluate", "--gold", paths[0], "--pred", paths[1]], len(gold), "trees")
+    return lambda: run_command(
+        [*CTDIST, "evaluate", "--gold", paths[0], "--pred", paths[1]], len(gold), "trees"
+    )
 
 
 def helping(options, _):
-    return lambda: _run([*CTDIST, "--help"], 1, "calls")
+    return lambda: run_command([*CTDIST, "--help"], 1, "calls")
 
 
 def _decoding(words, decode):

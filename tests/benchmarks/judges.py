@@ -25,7 +25,7 @@ from ctdist.judge.storage import load_encoder
 from ctdist.options import RealFakeOptions, RefineOptions
 from ctdist.parsing import constituency
 from ctdist.parsing.chart import Chart
-from ctdist.parsing.parser import Parser
+from ctdist.parsing.judging import JudgeParser
 from ctdist.parsing.span_loss import SampledSpan, sample_tests, sampled_spans
 from ctdist.training.accumulation import Accumulator
 from ctdist.training.backends import Backend
@@ -65,9 +65,9 @@ def _operations(options, tokens, ours=True, passes=1, int8=False):
 class _CountingScorer(Scorer):
     tokens = 0
 
-    def _passes(self, sizes):
+    def _groups(self, sizes):
         self.tokens += sum(sizes)
-        return super()._passes(sizes)
+        return super()._groups(sizes)
 
     def operations(self, options):
         """Those since the last call."""
@@ -78,7 +78,7 @@ class _CountingScorer(Scorer):
 @cache
 def _scorer(model, precision):
     scorer = _CountingScorer(_judge(model), machine(precision))
-    Parser(scorer).parse(["This compiles the loops and the kernels."])
+    JudgeParser(scorer=scorer).parse(["This compiles the loops and the kernels."])
     return scorer
 
 
@@ -117,13 +117,13 @@ def _sampled_batches(options, words):
     return tests, batches[:kept], int(ends[kept - 1])
 
 
-def _default_caches():
+def default_caches():
     """ctdist shrinks oneDNN's caches, which a baseline must not inherit."""
     os.environ.update(ONEDNN_PRIMITIVE_CACHE_CAPACITY="1024", LRU_CACHE_CAPACITY="1024")
 
 
 def plain_scoring(options, words):
-    _default_caches()
+    default_caches()
     _, batches, tokens = _sampled_batches(options, words)
     classifier = _plain(options.model, options.precision)
     _plain_scores(classifier, batches[:2])
@@ -149,7 +149,7 @@ def our_scoring(options, words):
 
 def parsing(exact, options, words):
     chosen = sentences(options, words, 10_000, options.chart_tokens)
-    parser = Parser(_scorer(options.model, options.precision), exact=exact)
+    parser = JudgeParser(scorer=_scorer(options.model, options.precision), exact=exact)
 
     def call():
         parser.scorer.tokens = 0
@@ -207,7 +207,7 @@ def our_refinement(options, words):
 
 
 def plain_refinement(options, words):
-    _default_caches()
+    default_caches()
     order, settings = _refinement_batch(options, words)
     judge, hardware = _judge(options.model), machine(options.precision)
     frozen, classifier = (
@@ -291,7 +291,7 @@ class _Clock(transformers.TrainerCallback):
 
 def trainer_realfake(options, words):
     """The same examples, tokenised beforehand. Each call's first step is a warm-up."""
-    _default_caches()
+    default_caches()
     steps, numbers = _steps(options, words), count(0, options.steps)
     judge, hardware = _judge(options.model), machine(options.precision)
     arguments = partial(

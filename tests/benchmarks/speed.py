@@ -13,6 +13,7 @@ from importlib.util import find_spec
 
 import commands
 import judges
+import students
 import torch
 from harness import HEADER, compare, machine, product_rate
 
@@ -41,6 +42,8 @@ def rows(options):
             [*words, "8-40"],
             3,
         ),
+        "student": ({"transformers": students.plain, "ctdist": students.ours}, [*words, "2-100"], repeats),
+        "lines": ({"ctdist": students.command}, options.lines, 1),
         "batching": ({"ctdist": judges.batching}, ["8-40"], repeats),
         "shard": (shard, options.sizes[:1], 1),
         "shard-all": ({"ctdist": shard["ctdist"]}, options.sizes[1:], 1),
@@ -68,12 +71,15 @@ def main():
     )
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16", "int8"])
     parser.add_argument("--kernels", default="auto", choices=["auto", "compiled"], help="for our training")
-    parser.add_argument("--tokens", type=int, default=10_000 * scale, help="in a timing of `exact`")
+    parser.add_argument(
+        "--tokens", type=int, default=10_000 * scale, help="in a timing of `exact` or `student`"
+    )
     parser.add_argument("--chart-tokens", type=int, default=200_000 * scale, help="in `parse` and `refine`")
     parser.add_argument(
         "--steps", type=int, default=2 if scale == 1 else 50, help="in a timing of `realfake`"
     )
     parser.add_argument("--sizes", nargs="+", default=["0.5M", "5M"], help="sentences to shard")
+    parser.add_argument("--lines", nargs="+", default=["10000"], help="for a student's `ctdist parse`")
     parser.add_argument("--trees", default="40000")
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()

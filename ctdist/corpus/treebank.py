@@ -1,0 +1,37 @@
+"""Trees to train on, in any order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ctdist.corpus import files
+from ctdist.corpus.normalize import normalize
+from ctdist.errors import InputError
+from ctdist.trees import Tree, read_trees
+
+
+class Treebank:
+    """Holds each tree as its line of text, which takes a tenth of the memory that its objects would."""
+
+    def __init__(self, paths: Sequence[str], encoding: str) -> None:
+        self.name = ", ".join(paths)
+        self._lines: list[str] = []
+        self._lengths: list[int] = []
+        for source in files.expand(paths):
+            for _, found in read_trees(files.read_lines(source, encoding), source):
+                tree = found.without_traces()
+                self._lengths.append(len(normalize(tree.words).words))
+                self._lines.append(
+                    str(Tree.from_spans(tree.words, (node[1:] for node in tree.nodes))) if tree.words else ""
+                )
+        if not self._lines:
+            raise InputError(f"{self.name}: no trees")
+
+    def tree(self, row: int) -> Tree:
+        return next(read_trees([(row, self._lines[row])], self.name))[1]
+
+    def __getitem__(self, row: int) -> list[str]:
+        return list(self.tree(row).words)
+
+    def lengths(self) -> np.ndarray:
+        return np.array(self._lengths)

@@ -1,0 +1,42 @@
+"""From a model's folder to the parser of its kind."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ctdist.errors import InputError
+from ctdist.hardware import Hardware
+from ctdist.judge import storage
+from ctdist.judge.scorer import Scorer
+from ctdist.options import ParseOptions, flag
+from ctdist.parsing.chart import ALONE, Team
+from ctdist.parsing.judging import JudgeParser
+from ctdist.parsing.parser import Parser
+from ctdist.parsing.rules import Rules
+from ctdist.student.parser import StudentParser
+from ctdist.student.storage import load_student
+
+_JUDGES_OWN = ("boundary_bonus", "tests", "punctuation_penalty")
+
+
+def load_parser(model: str | Path, hardware: Hardware, options: ParseOptions, team: Team = ALONE) -> Parser:
+    """The options override what the model was saved with."""
+    folder = storage.find_model(model)
+    given = {name: value for name in _JUDGES_OWN if (value := getattr(options, name)) is not None}
+    settings = replace(storage.load_settings(folder), **given)
+    parser: Parser
+    if settings.kind == "student":
+        # A student skips nothing and adds no bonus, so --exact and a bonus of 0 are true of it already.
+        if wanted := [name for name, value in given.items() if (name, value) != ("boundary_bonus", 0)]:
+            raise InputError(f"{flag(wanted[0])} is for a judge, and {folder} is a student{storage.HINT}")
+        encoder, head = load_student(folder)
+        parser = StudentParser(scorer=Scorer(encoder, hardware), head=head.to(hardware.device), team=team)
+    else:
+        parser = JudgeParser(
+            rules=Rules(settings.tests, settings.punctuation_penalty),
+            scorer=Scorer(storage.load_judge(folder), hardware),
+            boundary_bonus=settings.boundary_bonus,
+            exact=options.exact,
+            team=team,
+        )
+    parser.chart_words = options.chart_words or parser.chart_words
+    return parser

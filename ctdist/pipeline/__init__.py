@@ -1,0 +1,1 @@
+"""`ctdist run`: every stage of a recipe, and the score after each."""

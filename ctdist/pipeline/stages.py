@@ -1,0 +1,30 @@
+"""The folders of a run, each of which holds one trained model."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+REALFAKE, REFINE, DISTILL, STUDENT = "realfake", "refine", "distill", "student"
+TITLES = {REALFAKE: "real/fake", REFINE: "refined", DISTILL: "first student", STUDENT: "student"}
+
+
+class Stage(NamedTuple):
+    kind: str
+    restart: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.restart}" if self.restart else self.kind
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.kind] + f" {self.restart}" * bool(self.restart)
+
+    @property
+    def is_judge(self) -> bool:
+        return self.kind in (REALFAKE, REFINE)
+
+
+def finished(out: Path, restarts: int) -> list[Stage]:
+    """In order of training, within each restart."""
+    stages = [Stage(kind, n) for kind in TITLES for n in range(restarts if kind in (REFINE, DISTILL) else 1)]
+    return [stage for stage in stages if (out / stage.name / "model").exists()]

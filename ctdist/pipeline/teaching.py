@@ -1,0 +1,70 @@
+"""From refined judges to one student: each judge teaches a student, and their votes teach the last."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from ctdist import distill
+from ctdist.corpus.order import Order
+from ctdist.corpus.passages import Sentence
+from ctdist.corpus.shards import Shards
+from ctdist.judge.storage import encoder_source, load_settings
+from ctdist.options import CorpusOptions, JobOptions, RunOptions, TrainingOptions
+from ctdist.pipeline.stages import DISTILL, REFINE, STUDENT, Stage
+from ctdist.pipeline.tree_files import write_parses, write_vote
+from ctdist.training import runs
+from ctdist.training.ranks import Ranks
+
+
+class Teaching:
+    def __init__(self, options: RunOptions, ranks: Ranks) -> None:
+        """Shards the text, and finds what faults it can before any training."""
+        self.options, self.ranks, self.out = options, ranks, Path(options.out)
+        teach, student = options.teach, options.distill
+        encoder_source(str(student.encoder))
+        chosen = CorpusOptions(
+            format=options.format,
+            tokenized=options.tokenized,
+            encoding=options.encoding,
+            column=options.column,
+            min_words=student.min_words,
+            max_words=student.max_words,
+            limit=teach.student_sentences,
+        )
+        self.text: Shards = runs.shards_of(options.sentences, self.out / "student-sentences", chosen, ranks)
+        self.rows = Order(self.text, replace(student, limit=teach.student_sentences)).rows
+        self._judges_rows(0)
+
+    def _judges_rows(self, restart: int) -> np.ndarray:
+        """Each restart draws its own, so that their students err in different ways."""
+        teach = self.options.teach
+        chosen = TrainingOptions(
+            seed=self.options.seed + restart, min_words=teach.min_words, max_words=teach.max_words
+        )
+        return Order(self.text, chosen).epoch(0)[: teach.judge_sentences]
+
+    def _label(self, stage: Stage, rows: np.ndarray) -> Path:
+        path = self.out / "labels" / f"{stage.name}.txt"
+        sentences = [Sentence(self.text[row], "", f"{self.text.name}:{row + 1}") for row in rows.tolist()]
+        bonus = load_settings(self.out / stage.name / "model").boundary_bonus
+        write_parses(stage, sentences, {path: bonus}, self.options, self.ranks)
+        return path
+
+    def _distill(self, stage: Stage, trees: Path) -> None:
+        shared = {spec.name: getattr(self.options, spec.name) for spec in fields(JobOptions)}
+        shared["seed"] += stage.restart
+        distill.main(
+            replace(self.options.distill, trees=[str(trees)], out=str(self.out / stage.name), **shared)
+        )
+
+    def run(self) -> None:
+        voters = []
+        for restart in range(self.options.restarts):
+            first = Stage(DISTILL, restart)
+            self._distill(first, self._label(Stage(REFINE, restart), self._judges_rows(restart)))
+            voters.append(self._label(first, self.rows))
+        trees = self.out / "labels" / "vote.txt" if len(voters) > 1 else voters[0]
+        if not self.ranks.first(trees.exists):
+            self.ranks.first(lambda: write_vote(trees, voters))
+        self._distill(Stage(STUDENT), trees)

@@ -1,0 +1,1 @@
+"""The student: a span parser that reads a sentence once."""

@@ -1,0 +1,54 @@
+"""A student's folder: its head in model.safetensors, and its encoder as the variant `encoder` beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from ctdist.errors import InputError, reason
+from ctdist.judge import storage
+from ctdist.judge.model import Encoder
+from ctdist.student.model import Head
+
+_VARIANT = "encoder"
+
+
+def load_encoder(source: str, layers: int | None) -> Encoder:
+    """The lower layers of a pretrained encoder, which hold most of what it knows of syntax."""
+    judge = storage.load_encoder(source)
+    config, depth = judge.classifier.config, judge.classifier.config.num_hidden_layers
+    if layers and layers > depth:
+        raise InputError(f"--layers is {layers}, but {source} has {depth}")
+    config.num_hidden_layers = layers or -(-2 * depth // 3)
+    # Given the weights, transformers leaves out the layers that the configuration no longer has.
+    whole = judge.classifier.base_model
+    network = type(whole).from_pretrained(None, config=config, state_dict=whole.state_dict())
+    return _encoder(network, judge.tokenizer)
+
+
+def _encoder(network: Any, tokenizer: Any) -> Encoder:
+    if getattr(network, "pooler", None):
+        network.pooler = None
+    return Encoder(network, tokenizer)
+
+
+def model_files(encoder: Encoder) -> dict[str, bytes]:
+    """All of an exported student but its head."""
+    weights = {name: weight.contiguous() for name, weight in encoder.classifier.state_dict().items()}
+    files = storage.model_files(encoder, storage.Settings("student"))
+    return files | {f"model.{_VARIANT}.safetensors": save(weights, {"format": "pt"})}
+
+
+def load_student(folder: Path) -> tuple[Encoder, Head]:
+    network, tokenizer, missing = storage.load_network(transformers.AutoModel, folder, variant=_VARIANT)
+    if lost := [key for key in missing if "pooler" not in key]:
+        raise InputError(f"{folder}: the encoder's weights lack {lost[0]}")
+    head, path = Head(network.config.hidden_size), folder / "model.safetensors"
+    try:
+        head.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError, OSError) as error:
+        raise InputError(f"{path}: cannot load the student: {reason(error)}") from None
+    storage.check_finite(head.state_dict().values(), path)
+    return _encoder(network, tokenizer), head.eval()
