@@ -131,8 +131,3 @@ def parse_options(command: str, kind: type[Chosen], arguments: Sequence[str]) ->
     return kind(
         **{key: sections[key](**value) if key in sections else value for key, value in values.items()}
     )
-
-
-def recipe_of(command: str, kind: type[Chosen], recipe: str | None) -> Chosen:
-    """A command's options under a recipe alone."""
-    return parse_options(command, kind, ["--config", recipe] if recipe else [])

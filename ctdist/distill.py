@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from ctdist import cli, hardware
-from ctdist.arguments import recipe_of
 from ctdist.corpus.normalize import normalize
 from ctdist.corpus.order import Order
 from ctdist.corpus.treebank import Treebank
@@ -41,7 +40,7 @@ def examples(encoder: Scorer, treebank: Treebank, rows: list[int], weight: float
 
 def main(options: DistillOptions) -> None:
     ranks, out = join(), Path(options.out)
-    source = encoder_source(options.encoder or recipe_of("realfake", RealFakeOptions, options.config).encoder)
+    source = encoder_source(options.encoder or RealFakeOptions.encoder)
     with runs.claim(out, "distill", options, {"trees": options.trees}, fingerprint(source), ranks):
         if runs.finished(out, ranks):
             return

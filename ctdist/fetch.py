@@ -12,8 +12,8 @@ log = logging.getLogger(__name__)
 
 def main(options: FetchOptions) -> None:
     encoders = [] if options.model else [options.realfake.encoder]
-    if options.until == "distill":
-        encoders.append(options.distill.encoder or options.realfake.encoder)
+    if options.distill.encoder:
+        encoders.append(options.distill.encoder)
     for encoder in dict.fromkeys(encoders):
         # Loading downloads exactly the files that training reads, and proves them whole.
         storage.load_encoder(storage.encoder_source(encoder))

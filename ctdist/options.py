@@ -15,9 +15,11 @@ SAMPLE_TEXT = str(Path(__file__).parent / "sample" / "text")
 SAMPLE_TREES = str(Path(__file__).parent / "sample" / "trees.mrg")
 
 
-def option(default: Any, text: str, *, least: float | None = None, free: bool = False) -> Any:
+def option(
+    default: Any, text: str, *, least: float | None = None, most: float | None = None, free: bool = False
+) -> Any:
     """A documented setting. One that is `free` does not define a run, and may change on resuming it."""
-    metadata = {"help": text, "least": least, "free": free}
+    metadata = {"help": text, "least": least, "most": most, "free": free}
     if isinstance(default, list):
         return field(default_factory=list, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -34,6 +36,8 @@ class Options:
             value, least = getattr(self, name), spec.metadata.get("least")
             if None not in (value, least) and not least <= value < float("inf"):
                 raise InputError(f"{flag(name)} must be at least {least}, not {value}")
+            if (most := spec.metadata.get("most")) is not None and value > most:
+                raise InputError(f"{flag(name)} must be at most {most}, not {value}")
 
 
 @dataclass(kw_only=True)
@@ -139,6 +143,7 @@ class RefineOptions(JudgeOptions):
     tests_per_sentence: int = option(16, "tests that take gradient in each sentence", least=1)
     boundary_bonus: float = option(0.12, "the boundary bonus for the trees that are learnt from", least=0)
     fade: bool = option(False, "lower the boundary bonus evenly, to 0 after the last step")
+    blend: float = option(0.0, "the starting judge's share in the exported weights", least=0, most=1)
     exact: bool = option(False, "score every test, and not only those that may change the tree")
     gradient_checkpointing: bool = option(True, "recompute activations to save memory", free=True)
     checkpoint_every: int = option(10, "steps between checkpoints", least=1, free=True)
@@ -152,7 +157,7 @@ class DistillOptions(TrainingOptions):
     trees: list[str] = option([], "files or folders of bracketed trees", free=True)
     encoding: str = option("utf-8", "the encoding of the files")
     encoder: str | None = option(
-        None, "a Hugging Face encoder's name or folder (default: the one of real/fake training)", free=True
+        None, "an encoder's name or folder, or a judge (default: the run's judge, or roberta-base)", free=True
     )
     layers: int | None = option(
         None, "how many of the encoder's layers to use (default: two thirds)", least=1

@@ -4,10 +4,11 @@ import logging
 import sys
 from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ctdist import cli, hardware, realfake
-from ctdist.arguments import recipe_of
+from ctdist.arguments import parse_options
 from ctdist.corpus import files
 from ctdist.corpus.order import Order
 from ctdist.errors import InputError
@@ -20,6 +21,7 @@ from ctdist.parsing.pruning import find_trees
 from ctdist.parsing.rules import Rules
 from ctdist.parsing.span_loss import SampledSpan, SpanLoss, needed_rows, sample_tests, sampled_spans
 from ctdist.training import runs, signals
+from ctdist.training.checkpoint import Tensors
 from ctdist.training.judges import train_judge
 from ctdist.training.ranks import Ranks, deal, join
 from ctdist.training.task import Weights
@@ -51,9 +53,19 @@ def step_loss(step: int, scorer: Scorer, order: Order, options: RefineOptions, r
     return SpanLoss(spans, 1 / max(1, sum(ranks.gather(len(spans)))))
 
 
+def _blend(start: Path, share: float, weights: Tensors) -> Tensors:
+    """A refined judge leans right where the starting one leans left, so their errors partly cancel."""
+    if not share:
+        return weights
+    first = storage.load_judge(start).classifier.named_parameters()
+    return weights | {name: weights[name].lerp(weight.detach(), share) for name, weight in first}
+
+
 def _default_judge(options: RefineOptions, ranks: Ranks) -> str:
     """The run that `realfake` writes when given no folder, trained now if it is not finished."""
-    recipe = recipe_of("realfake", RealFakeOptions, options.config)
+    recipe = parse_options(
+        "realfake", RealFakeOptions, ["--config", options.config] if options.config else []
+    )
     first = replace(recipe, out=RealFakeOptions.out, precision=options.precision, kernels=options.kernels)
     if not ranks.first((Path(first.out) / "model").exists):
         files.expand(options.sentences)
@@ -98,7 +110,8 @@ def main(options: RefineOptions) -> None:
                 yield step_loss(step, scorer, order, options, ranks)
 
         idle = SpanLoss([SampledSpan([judge.vocabulary.encode(["idle"])], 1.0, 0.0, 1)], 0.0)
-        train_judge("refine", judge, order, work, idle, options, ranks, machine, lambda: health.figures)
+        extras = {"figures": lambda: health.figures, "adjust": partial(_blend, start, options.blend)}
+        train_judge("refine", judge, order, work, idle, options, ranks, machine, **extras)
 
 
 if __name__ == "__main__":

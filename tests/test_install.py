@@ -32,7 +32,7 @@ def test_the_quickstart_from_a_wheel_beats_right_branching(tmp_path):
     assert str(tmp_path / "site") in (tmp_path / "run/config.yaml").read_text()
     records = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
     f1 = {record["parser"]: record["sentence_f1"] for record in records if record["stage"] == "evaluate"}
-    assert f1["refined"] > f1["right-branching"] + 5
+    assert min(f1["refined"], f1["student"]) > f1["right-branching"] + 5
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 from conftest import tiny_model
-from jobs import assert_same_run, stage_arguments
+from jobs import assert_same_run, stage_arguments, weights
 
-from ctdist import hardware
+from ctdist import hardware, refine
 from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import load_judge
 from ctdist.parsing import constituency
@@ -115,3 +115,17 @@ def test_health_is_logged_and_changes_nothing(ctdist, tmp_path, model, text):
         shutil.rmtree(tmp_path / "run" / name)
     ctdist(*command, tmp_path / "run", "--health-every", 2)
     assert health() == found
+
+
+def test_the_bonus_fades_and_the_model_is_blended(ctdist, refused, tmp_path, model, text, monkeypatch):
+    bonuses = []
+    monkeypatch.setattr(refine, "find_trees", lambda *given: bonuses.append(given[1]) or find_trees(*given))
+    command = ["refine", *stage_arguments("refine", model, text), "--steps", 4, "--batch-size", 2, "--fade"]
+    command += ["--boundary-bonus", 0.4, "--learning-rate", 0.01, "--out", tmp_path / "run", "--blend"]
+    assert "--blend must be at most 1" in refused(*command, 1.5)
+    ctdist(*command, 0.25)
+    assert bonuses == pytest.approx([0.4, 0.3, 0.2, 0.1])
+    ctdist("export", tmp_path / "run", "--out", tmp_path / "last")
+    first, last = weights(model), weights(tmp_path / "last")
+    expected = {name: 0.25 * first[name] + 0.75 * last[name] for name in last}
+    torch.testing.assert_close(weights(tmp_path / "run/model"), expected)

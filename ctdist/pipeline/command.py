@@ -43,11 +43,8 @@ def _resolve(options: RunOptions) -> RunOptions:
     if not options.sentences:
         # Refining on all of a large corpus would take years.
         second = replace(second, limit=second.limit or _CORPUS_SENTENCES)
-    third = replace(options.distill, encoder=options.distill.encoder or first.encoder)
     gold = options.gold or [SAMPLE_TREES]
-    return replace(
-        options, corpus=corpus, sentences=sentences, gold=gold, realfake=first, refine=second, distill=third
-    )
+    return replace(options, corpus=corpus, sentences=sentences, gold=gold, realfake=first, refine=second)
 
 
 def _publish(stages: list[Stage], out: Path) -> None:

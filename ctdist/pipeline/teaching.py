@@ -22,7 +22,8 @@ class Teaching:
         """Shards the text, and finds what faults it can before any training."""
         self.options, self.ranks, self.out = options, ranks, Path(options.out)
         teach, student = options.teach, options.distill
-        encoder_source(str(student.encoder))
+        # Real/fake training has made the judge's states a better guide to syntax than its encoder's were.
+        self.encoder = encoder_source(student.encoder) if student.encoder else options.refine.model
         chosen = CorpusOptions(
             format=options.format,
             tokenized=options.tokenized,
@@ -55,7 +56,13 @@ class Teaching:
         shared = {spec.name: getattr(self.options, spec.name) for spec in fields(JobOptions)}
         shared["seed"] += stage.restart
         distill.main(
-            replace(self.options.distill, trees=[str(trees)], out=str(self.out / stage.name), **shared)
+            replace(
+                self.options.distill,
+                trees=[str(trees)],
+                encoder=self.encoder,
+                out=str(self.out / stage.name),
+                **shared,
+            )
         )
 
     def run(self) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import shutil
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -25,6 +25,7 @@ WEIGHT = "weight"
 
 _MODEL_FILES = "model-files"
 
+Tensors = dict[str, Tensor]
 Receipts = dict[str, list[int]]
 """Each file's size and CRC-32."""
 
@@ -130,14 +131,14 @@ class Checkpoint:
         keys = (key.split("/", 1) for key in self._keys())
         return {name: self.tensor(name, kind) for kind, name in keys if kind == WEIGHT}
 
-    def export(self, target: Path) -> None:
+    def export(self, target: Path, adjust: Callable[[Tensors], Tensors] = dict) -> None:
         """Writes the plain model folder."""
         with whole(target) as folder:
             folder.mkdir()
             for name in self._files:
                 if name.startswith(_MODEL_FILES):
                     shutil.copy(self.folder / name, folder)
-            _save(self.weights(), folder / "model.safetensors")
+            _save(adjust(self.weights()), folder / "model.safetensors")
 
 
 def newest_good(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]:

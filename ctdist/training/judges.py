@@ -1,6 +1,6 @@
 """Training a judge, which real/fake training and refinement do alike but for their losses."""
 
-from collections.abc import Callable
+from typing import Any
 
 from ctdist.corpus.order import Order
 from ctdist.hardware import Hardware
@@ -21,8 +21,9 @@ def train_judge(
     options: JudgeOptions,
     ranks: Ranks,
     hardware: Hardware,
-    figures: Callable[[], dict[str, float]] = dict,
+    **extras: Any,
 ) -> None:
+    """`extras` are the optional fields of the `Task`."""
     judge.train_on(hardware)
     if options.gradient_checkpointing:
         judge.enable_checkpointing()
@@ -36,6 +37,6 @@ def train_judge(
         sentences=order.size,
         work=work,
         idle=idle,
-        figures=figures,
+        **extras,
     )
     loop.train(task, options, ranks, hardware)

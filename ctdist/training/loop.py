@@ -38,7 +38,7 @@ def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware
             done = _steps(backend, start, options)
             if done == task.steps:
                 final = out / saving.CHECKPOINTS / checkpoint.name_of(done)
-                ranks.first(lambda: checkpoint.Checkpoint(final).export(out / "model"))
+                ranks.first(lambda: checkpoint.Checkpoint(final).export(out / "model", task.adjust))
                 log.info("Wrote %s", out / "model")
             if number := max(ranks.gather(signals.received)):
                 raise Stopped(number, f"{out} is saved after step {done}; the same command resumes it")

@@ -46,3 +46,5 @@ class Task:
     """A term that is 0 but reaches every weight, for a rank that must join an exchange with no work."""
     figures: Callable[[], dict[str, float]] = dict
     """The stage's own metrics for the step just taken."""
+    adjust: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict
+    """From the last checkpoint's weights to the exported model's."""
