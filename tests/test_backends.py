@@ -206,6 +206,7 @@ def test_ranks_parse_standard_input(model, text):
 def test_two_ranks_run_and_score_the_pipeline_as_one_does(tmp_path, model, text):
     arguments = ["run", "--corpus", text, "--realfake.encoder", model, "--precision", "fp32"]
     arguments += ["--realfake.steps", 2, "--refine.steps", 1, "--refine.exact", "--evaluate.max-words", 9]
+    arguments += ["--until", "refine"]
     one = Job(*arguments, "--out", tmp_path / "one").finish()
     assert "right-branching" in one.out
     assert Job(*arguments, "--out", tmp_path / "two", ranks=2).finish().out == one.out

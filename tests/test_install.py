@@ -38,8 +38,7 @@ def test_the_quickstart_from_a_wheel_beats_right_branching(tmp_path):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
 def test_a_git_url_brings_the_recipes_and_the_sample(tmp_path, model):
     ctdist = install(f"git+{ROOT.resolve().as_uri()}", tmp_path)
-    report = ctdist(
-        "run", "--out", "run", "--realfake.encoder", model, "--realfake.steps", "2", "--refine.steps", "1"
-    )
+    steps = "--realfake.steps 2 --refine.steps 1 --distill.steps 2".split()
+    report = ctdist("run", "--out", "run", "--realfake.encoder", model, *steps)
     assert "right-branching" in report
     assert str(tmp_path / "site") in (tmp_path / "run/config.yaml").read_text()

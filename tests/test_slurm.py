@@ -125,7 +125,7 @@ def test_a_failing_job_is_not_requeued(slurm, tmp_path, model):
 
 def test_the_pipeline_refines_one_judge_four_times(slurm, tmp_path, model, text):
     arguments = ["--corpus", text, "--realfake.encoder", model, "--realfake.steps", 2, "--refine.steps", 2]
-    arguments += ["--evaluate.max-words", 8, "--out", tmp_path / "the runs"]
+    arguments += ["--distill.steps", 2, "--evaluate.max-words", 8, "--out", tmp_path / "the runs"]
     said = slurm("slurm/pipeline.sh", f"--output={slurm.folder}/%j.log", "-c", 2, "--", *arguments)
     assert slurm.wait(said.splitlines()[1].split()[2].rstrip(":")) == ["COMPLETED"] * 4, slurm.logs()
     restarts = [tmp_path / f"the runs/restart-{number}" for number in range(4)]
@@ -142,6 +142,7 @@ def test_a_job_runs_offline_after_fetch(slurm, tmp_path, text):
     cache = {"HF_HUB_CACHE": str(tmp_path / "cache")}
     subprocess.run([sys.executable, "-m", "ctdist", "fetch", *encoder], env=os.environ | cache, check=True)
     arguments = ["--corpus", text, "--realfake.steps", 2, "--refine.steps", 1, "--evaluate.max-words", 6]
+    arguments += ["--distill.steps", 2]
     job = slurm.submit("slurm/run.sh", *encoder, *arguments, "--out", tmp_path / "run", **cache)
     assert slurm.wait(job) == ["COMPLETED"], slurm.logs()
     assert "right-branching" in slurm.output(job)
