@@ -9,7 +9,7 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from ctdist.charts.cky import best_spans
+from ctdist.charts.cky import best_trees
 from ctdist.corpus import files
 from ctdist.corpus.normalize import is_mark, spell
 from ctdist.corpus.passages import Sentence, checked
@@ -28,7 +28,9 @@ def _places(voter: Located, full: Located) -> Sequence[int]:
     places: list[int] = []
     for i, token in enumerate(tokens):
         word = words[len(places)] if len(places) < len(words) else ""
-        if len(words) == len(tokens) or not is_mark(token) or spell(word) == spell(token):
+        # Treebanks tag US$ and most symbols as punctuation too.
+        spared = token.endswith("$") or not any(map(str.isalnum, spell(token)))
+        if len(words) == len(tokens) or not spared or spell(word) == spell(token):
             places.append(i)
     if len(places) != len(words):
         fault = f"it has {len(words)} tokens, against {len(tokens)}"
@@ -43,13 +45,14 @@ def vote(voters: Sequence[Located]) -> Tree:
     """Parsers differ in where they hang punctuation, so words are bracketed first and marks placed after."""
     full = max(voters, key=lambda voter: len(voter.tree.words))
     tokens = checked(Sentence(list(full.tree.words), "", full.where)).tokens
-    counted = [not is_mark(token) for token in tokens]
+    placed = [_places(voter, full) for voter in voters]
+    common = set(placed[0]).intersection(*placed)
+    counted = [i in common and not is_mark(token) for i, token in enumerate(tokens)]
     words, before = np.flatnonzero(counted).tolist(), list(accumulate(counted, initial=0))
     votes = np.zeros((len(words) + 1, len(words) + 1))
     extents: dict[Span, Counter[Span]] = defaultdict(Counter)
     punctuated = 0
-    for voter in voters:
-        places = _places(voter, full)
+    for voter, places in zip(voters, placed, strict=True):
         spans = {(places[start], places[end - 1] + 1) for _, start, end in voter.tree.nodes}
         for span in {(before[start], before[end]) for start, end in spans}:
             votes[span] += 1
@@ -67,7 +70,7 @@ def vote(voters: Sequence[Located]) -> Tree:
         return fits
 
     # Parents come first, and a bracket with no marks at its edges fits in any form of its parent.
-    for start, end in best_spans(votes).tolist()[1:]:
+    for start, end in best_trees([votes])[0][1:]:
         tight = words[start], words[end - 1] + 1
         any(map(add, [*(span for span, _ in extents[start, end].most_common()), tight]))
     for counts in extents.values():

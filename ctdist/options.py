@@ -82,10 +82,12 @@ class ComputeOptions(Options):
 
 @dataclass(kw_only=True)
 class RuleOptions(Options):
-    tests: str | None = option(None, "the tests to use, as in cleft-was,coordination,it (default: all eight)")
+    tests: str | None = option(
+        None, "the tests to use, as in cleft-was,coordination,it (default: the judge's own, or all eight)"
+    )
     punctuation_penalty: float | None = option(
         None,
-        "chart words alone, and lower spans that straddle punctuation by this (default: marks are words)",
+        "chart words alone, and lower spans that straddle punctuation by this (default: the judge's own)",
         least=0,
     )
 
@@ -233,7 +235,7 @@ class RunOptions(JobOptions, InputOptions, RuleOptions):
     config: str | None = option("quickstart", "a recipe's name or file", free=True)
     corpus: list[str] = option([], "text for real/fake training (default: the bundled sample)", free=True)
     sentences: list[str] = option(
-        [], "text to refine and distil on (default: the corpus's first 5,000)", free=True
+        [], "text to refine and distil on (default: the start of the corpus)", free=True
     )
     gold: list[str] = option(
         [], "trees to score against (default: the bundled, model-labelled ones)", free=True
@@ -273,3 +275,8 @@ def settings(options: Options, *, defining: bool = False) -> dict[str, Any]:
         name: settings(value, defining=defining) if isinstance(value, Options) else value
         for name, value in values.items()
     }
+
+
+def shared(options: Options, *kinds: type[Options]) -> dict[str, Any]:
+    """The options' values for the settings of these kinds, to hand on to a stage."""
+    return {name: getattr(options, name) for kind in kinds for name in kind.__dataclass_fields__}

@@ -85,11 +85,16 @@ def main(options: RefineOptions) -> None:
         options = replace(
             options, sentences=[SAMPLE_TEXT], max_words=longest, limit=options.limit or SAMPLE_SENTENCES
         )
-    rules = Rules(options.tests, options.punctuation_penalty)
     ranks, out = join(), Path(options.out)
     if options.model is None:
         options = replace(options, model=_default_judge(options, ranks))
     start = storage.find_model(str(options.model))
+    saved = storage.load_settings(start)
+    rules = Rules(
+        saved.tests if options.tests is None else options.tests,
+        saved.punctuation_penalty if options.punctuation_penalty is None else options.punctuation_penalty,
+    )
+    options = replace(options, tests=rules.tests, punctuation_penalty=rules.punctuation_penalty)
     inputs = {"sentences": options.sentences}
     with runs.claim(out, "refine", options, inputs, storage.fingerprint(start), ranks):
         if runs.finished(out, ranks):

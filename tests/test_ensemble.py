@@ -55,6 +55,14 @@ def test_other_parsers_trees_vote(ctdist, tmp_path):
     ]
 
 
+def test_a_voter_may_lack_what_a_treebank_tags_as_punctuation(ctdist, tmp_path):
+    (tmp_path / "full").write_text("(S (: •) (NP (PRP It)) (VP (VBD cost) (NP ($ US$) (CD 5) (NN %))))")
+    (tmp_path / "bare").write_text("(X it (X cost (X N %)))")
+    assert ctdist("ensemble", tmp_path / "bare", tmp_path / "full") == (
+        "(X (T •) (T It) (X (T cost) (X (T US$) (T 5) (T %))))\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [

@@ -78,12 +78,14 @@ def test_labelling_goes_on_from_its_last_whole_tree(ctdist, command, whole, tmp_
     assert content(out / "labels") == content(whole[0] / "labels")
 
 
-def test_a_run_goes_on_to_students_on_other_ranks(ctdist, command, whole, tmp_path):
-    assert rows(ctdist(*command, "--until", "refine", "--out", tmp_path))[-1] == "refined, vote"
+def test_a_run_goes_on_to_students_on_other_ranks(ctdist, refused, command, tmp_path):
+    early = ["--until", "refine", "--teach.judge-sentences", 3, "--distill.layers", 9]
+    assert rows(ctdist(*command, *early, "--out", tmp_path))[-1] == "refined, vote"
     assert content(tmp_path / "model") == content(tmp_path / "refine/model")
     job = Job(*command, "--evaluate.judges", "false", "--out", tmp_path, ranks=2).finish()
     assert rows(job.out)[:2] == ["right-branching", "first student"]
     assert content(tmp_path / "model") == content(tmp_path / "student/model")
+    assert "judge_sentences was 6, not 3" in refused(*command, *early, "--out", tmp_path)
 
 
 def test_gold_brackets_never_reach_a_student(ctdist, command, tmp_path):

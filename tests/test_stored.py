@@ -1,6 +1,7 @@
 """What a release wrote still opens. The files in stored/ are never regenerated.
 
 stored/version-1 is from 0.1.0: `start` refined into `model`, and that run as if killed before its last save.
+stored/pipeline-1 is the settings of a quickstart of 0.2.0, and stored/student-1 is a student of 0.3.0.
 """
 
 import shutil
@@ -14,6 +15,8 @@ from ctdist import load
 from ctdist.corpus.shards import Shards
 from ctdist.corpus.tokens import tokenize
 
+STORED = Path(__file__).parent / "stored"
+PIPELINE = "run --model start --corpus text.txt --gold trees.txt --refine.steps 1 --refine.min-words 3"
 REFINE = (
     "refine --model start --sentences shards --steps 4 --batch-size 3 --learning-rate 1e-3 "
     "--decode-bonus 0.1 --precision fp32 --exact --out run"
@@ -22,7 +25,7 @@ REFINE = (
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/version-1", tmp_path / "stored"))
+    monkeypatch.chdir(shutil.copytree(STORED / "version-1", tmp_path / "stored"))
 
 
 def test_shards_open():
@@ -43,3 +46,24 @@ def test_a_run_resumes_to_its_model(ctdist):
     assert "after step 2" in ctdist.log
     assert column(Path("run"), "loss") == pytest.approx(losses, abs=1e-5)
     torch.testing.assert_close(weights(Path("run/model")), weights(Path("model")), atol=1e-4, rtol=0)
+
+
+def test_a_student_gives_its_trees(ctdist):
+    found = ctdist("parse", "--model", STORED / "student-1/model", "--precision=fp32", "text.txt")
+    assert found == (STORED / "student-1/trees.txt").read_text()
+
+
+def test_a_pipeline_resumes_as_the_changelog_says(ctdist):
+    shutil.copytree(STORED / "pipeline-1", "pipeline")
+    ctdist(
+        *PIPELINE.split(),
+        "--out",
+        "pipeline",
+        "--until",
+        "refine",
+        "--tests",
+        "null",
+        "--punctuation-penalty",
+        "null",
+    )
+    assert column(Path("pipeline/refine"), "step") == [1]

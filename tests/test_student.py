@@ -66,7 +66,8 @@ def test_marginals_match_enumeration(n, scale):
 
 
 @pytest.mark.parametrize(
-    ("kind", "precision"), [("roberta", "fp32"), ("bert", "fp32"), ("electra", "fp32"), ("roberta", "int8")]
+    ("kind", "precision"),
+    [("roberta", "fp32"), ("bert", "fp32"), ("electra", "fp32"), ("modernbert", "fp32"), ("roberta", "int8")],
 )
 def test_word_states_match_plain_transformers(tmp_path, kind, precision):
     if precision == "int8" and not hardware.has_int8(CPU):
@@ -80,6 +81,7 @@ def test_word_states_match_plain_transformers(tmp_path, kind, precision):
     for words, reading in zip(SENTENCES, read(encoder, SENTENCES, list), strict=True):
         inputs = tokenizer(" ".join(words), return_tensors="pt")
         states = plain(**inputs, output_hidden_states=True).hidden_states[2][0]
+        states = getattr(plain, "final_norm", torch.nn.Identity())(states)
         firsts = [len(tokenizer.encode(" ".join(words[:i]))) - 1 for i in range(len(words))]
         expected = torch.stack([part.mean(0) for part in states.tensor_split([*firsts, -1])])
         torch.testing.assert_close(reading.rows, expected, rtol=0, atol=0.2 if precision == "int8" else 1e-4)

@@ -84,6 +84,8 @@ def test_a_judge_keeps_its_rules_and_parse_can_override_them(ctdist, refused, tm
     assert load(tmp_path).rules == Rules("coordination,it", 0.2)
     trees = ctdist("parse", "--model", tmp_path, text)
     assert trees == ctdist("parse", "--model", model, *rules, text)
+    ctdist("refine", "--model", tmp_path, "--sentences", text, "--steps", 1, "--out", tmp_path / "again")
+    assert load(tmp_path / "again").rules == load(tmp_path).rules
     paper = ctdist("parse", "--model", model, text)
     assert trees != paper
     assert leaves(trees) == leaves(paper)

@@ -2,19 +2,26 @@
 
 import logging
 import shutil
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ctdist import realfake, refine
 from ctdist.corpus.order import Order
 from ctdist.errors import InputError
 from ctdist.folders import PARTIAL, remove, whole
 from ctdist.judge import storage
-from ctdist.options import SAMPLE_TEXT, SAMPLE_TREES, InputOptions, JobOptions, RuleOptions, RunOptions
+from ctdist.options import (
+    SAMPLE_TEXT,
+    SAMPLE_TREES,
+    InputOptions,
+    JobOptions,
+    RuleOptions,
+    RunOptions,
+    shared,
+)
 from ctdist.parsing.rules import Rules
 from ctdist.pipeline.scoring import Scoring
-from ctdist.pipeline.stages import REALFAKE, REFINE, Stage, finished
+from ctdist.pipeline.stages import DISTILL, LABELS, REALFAKE, REFINE, Stage, finished
 from ctdist.pipeline.teaching import Teaching
 from ctdist.training import runs
 from ctdist.training.ranks import join
@@ -26,12 +33,11 @@ _CORPUS_SENTENCES = 5_000
 
 def _resolve(options: RunOptions) -> RunOptions:
     """Fills in the inputs, and hands each stage the settings that they share."""
-
-    def shared(*kinds: Any) -> dict[str, Any]:
-        return {spec.name: getattr(options, spec.name) for kind in kinds for spec in fields(kind)}
-
     out, corpus = Path(options.out), options.corpus or [SAMPLE_TEXT]
-    sentences, judges = options.sentences or list(corpus), shared(JobOptions, InputOptions, RuleOptions)
+    sentences, judges = (
+        options.sentences or list(corpus),
+        shared(options, JobOptions, InputOptions, RuleOptions),
+    )
     first = replace(options.realfake, corpus=list(corpus), out=str(out / REALFAKE), **judges)
     second = replace(
         options.refine,
@@ -63,6 +69,7 @@ def _publish(stages: list[Stage], out: Path) -> None:
 def main(options: RunOptions) -> None:
     options = _resolve(options)
     out, scoring = Path(options.out), Scoring(options)
+    # A misspelt test should not wait for sharding.
     Rules(options.tests, options.punctuation_penalty)
     if options.model and options.until == "realfake":
         raise InputError("--model and --until realfake leave nothing to train")
@@ -73,7 +80,8 @@ def main(options: RunOptions) -> None:
         if options.model
         else storage.encoder_source(options.realfake.encoder)
     )
-    with runs.claim(out, "run", options, inputs, storage.fingerprint(start), ranks):
+    later = {"teach": LABELS, "distill": DISTILL}
+    with runs.claim(out, "run", options, inputs, storage.fingerprint(start), ranks, later):
         # Sharding for later stages comes first, so that its faults do not wait for training.
         if options.until != "realfake":
             text = runs.shards_of(options.sentences, out / "sentences", options.refine, ranks)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 REALFAKE, REFINE, DISTILL, STUDENT = "realfake", "refine", "distill", "student"
+LABELS = "labels"
 TITLES = {REALFAKE: "real/fake", REFINE: "refined", DISTILL: "first student", STUDENT: "student"}
 
 

@@ -19,9 +19,13 @@ def load_encoder(source: str, layers: int | None) -> Encoder:
     """The lower layers of a pretrained encoder, which hold most of what it knows of syntax."""
     judge = storage.load_encoder(source)
     config, depth = judge.classifier.config, judge.classifier.config.num_hidden_layers
+    if config.is_encoder_decoder:
+        raise InputError(f"{source}: has a decoder, and a student needs an encoder alone")
     if layers and layers > depth:
         raise InputError(f"--layers is {layers}, but {source} has {depth}")
     config.num_hidden_layers = layers or -(-2 * depth // 3)
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[: config.num_hidden_layers]
     # Given the weights, transformers leaves out the layers that the configuration no longer has.
     whole = judge.classifier.base_model
     network = type(whole).from_pretrained(None, config=config, state_dict=whole.state_dict())

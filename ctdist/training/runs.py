@@ -28,17 +28,31 @@ _LOCK_SECONDS = 2
 
 @contextmanager
 def claim(
-    out: Path, command: str, options: Options, inputs: Mapping[str, list[str]], model: str, ranks: Ranks
+    out: Path,
+    command: str,
+    options: Options,
+    inputs: Mapping[str, list[str]],
+    model: str,
+    ranks: Ranks,
+    later: Mapping[str, str] | None = None,
 ) -> Iterator[None]:
-    """Holds `out` for the run that these options, inputs and starting model's fingerprint define."""
+    """Holds `out` for the run that these options, inputs and starting model's fingerprint define.
+
+    Each `later` section of the options may still change until the folder given for it exists.
+    """
     with ExitStack() as stack:
-        ranks.first(lambda: stack.enter_context(_hold(out, command, options, inputs, model)))
+        ranks.first(lambda: stack.enter_context(_hold(out, command, options, inputs, model, later or {})))
         yield
 
 
 @contextmanager
 def _hold(
-    out: Path, command: str, options: Options, inputs: Mapping[str, list[str]], model: str
+    out: Path,
+    command: str,
+    options: Options,
+    inputs: Mapping[str, list[str]],
+    model: str,
+    later: Mapping[str, str],
 ) -> Iterator[None]:
     for paths in inputs.values():
         refuse_nesting(paths, out)
@@ -55,7 +69,11 @@ def _hold(
             if new:
                 write_text(out / CONFIG, yaml.safe_dump(header | settings(options), sort_keys=False))
             else:
-                _compare(out, header | settings(options, defining=True), settings(type(options)()))
+                held = _read(out)
+                unbegun = {key: settings(options)[key] for key in later if not (out / later[key]).exists()}
+                _compare(out, held | unbegun, header, options)
+                if held | unbegun != held:
+                    write_text(out / CONFIG, yaml.safe_dump(held | unbegun, sort_keys=False))
             for leftover in list(out.glob(f"**/{PARTIAL}*")):
                 remove(leftover)
             yield
@@ -93,7 +111,7 @@ def _contents(out: Path) -> list[Path]:
     return [path for path in out.iterdir() if path.name != _LOCK and not path.name.startswith(PARTIAL)]
 
 
-def _compare(out: Path, wanted: dict[str, Any], defaults: dict[str, Any]) -> None:
+def _read(out: Path) -> dict[str, Any]:
     try:
         held = yaml.safe_load((out / CONFIG).read_bytes())
     except yaml.YAMLError:
@@ -101,7 +119,12 @@ def _compare(out: Path, wanted: dict[str, Any], defaults: dict[str, Any]) -> Non
     if not isinstance(held, dict) or "command" not in held:
         raise InputError(f"{out / CONFIG}: not a run's settings; choose another --out")
     check_version(out / CONFIG, held.get("format_version"), FORMAT_VERSION)
-    if changes := list(_differences(held, wanted, defaults)):
+    return held
+
+
+def _compare(out: Path, held: dict[str, Any], header: dict[str, Any], options: Options) -> None:
+    wanted = header | settings(options, defining=True)
+    if changes := list(_differences(held, wanted, settings(type(options)()))):
         shown = changes[:1] if held["command"] != wanted["command"] else changes
         raise InputError(f"{out}: holds a different run ({'; '.join(shown)}); choose another --out")
 
