@@ -128,7 +128,7 @@ def stage_arguments(stage, model, text):
     if stage == "realfake":
         return ["--encoder", model, "--corpus", text, "--precision", "fp32", "--min-words", 4]
     # Exact, since rounding can send a pruned search another way, and jobs are compared within rounding.
-    return ["--model", model, "--sentences", text, "--precision", "fp32", "--exact"]
+    return ["--model", model, "--sentences", text, "--precision", "fp32", "--exact", "--health-every", 0]
 
 
 def weights(folder):
