@@ -82,7 +82,9 @@ class Head(nn.Module):
         starts, ends = send(np.concatenate(edges, 1), rows.device)
         sizes = [len(reading.units) + 1 for reading in readings]
         pairs = zip(opening[starts].split(sizes), closing[ends].split(sizes), strict=True)
-        return torch.cat([self.score((a[:, None] + b).relu_()).flatten() for a, b in pairs]).float()
+        # Under ZeRO-3 each call of a module is an exchange, so ranks must not make one for each sentence.
+        weights = self.score(torch.eye(_WIDTH, device=rows.device))
+        return torch.cat([((a[:, None] + b).relu_() @ weights).flatten() for a, b in pairs]).float()
 
 
 def charts_of(scores: Tensor, readings: Sequence[Reading]) -> list[np.ndarray]:
