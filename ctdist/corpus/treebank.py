@@ -11,7 +11,7 @@ from ctdist.trees import Tree, read_trees
 
 
 class Treebank:
-    """Holds each tree as its line of text, which takes a tenth of the memory that its objects would."""
+    """Holds each tree as its line of text, which takes far less memory than its objects would."""
 
     def __init__(self, paths: Sequence[str], encoding: str) -> None:
         self.name = ", ".join(paths)

@@ -34,17 +34,17 @@ text.map(words, batched=True, remove_columns="text", num_proc=cores()).save_to_d
 
 def run_command(command, count, unit):
     """The peak is the largest sum of the resident memory of the command's processes."""
-    process, peak = (
-        psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE),
-        1,
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(True)]))
-            process.wait(0.05)
-    # psutil's wait reaps the process, and keeps its status to itself.
-    if process.wait():
-        raise SystemExit(process.stderr.read().decode())
+    # A pipe that nobody reads would fill, and stop the command.
+    with tempfile.TemporaryFile() as log:
+        process, peak = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log), 1
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(True)]))
+                process.wait(0.05)
+        # psutil's wait reaps the process, and keeps its status to itself.
+        if process.wait():
+            log.seek(0)
+            raise SystemExit(log.read().decode())
     return Work(count, unit, peak=peak)
 
 
