@@ -132,7 +132,9 @@ def test_the_pipeline_refines_one_judge_four_times(slurm, tmp_path, model, text)
     configs = [yaml.safe_load((run / "config.yaml").read_text()) for run in restarts]
     assert [config["seed"] for config in configs] == [0, 1, 2, 3]
     assert {config["model"] for config in configs} == {str(tmp_path / "the runs/judge")}
-    assert len({weights(run / "model")["classifier.dense.weight"].sum().item() for run in restarts}) == 4
+    assert (
+        len({weights(run / "refine/model")["classifier.dense.weight"].sum().item() for run in restarts}) == 4
+    )
     assert all(column(run, "stage")[-1] == "evaluate" for run in [*restarts, tmp_path / "the runs/judge"])
 
 
