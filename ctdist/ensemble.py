@@ -11,11 +11,11 @@ import numpy as np
 
 from ctdist.charts.cky import best_trees
 from ctdist.corpus import files
+from ctdist.corpus.brackets import Located, stream_trees
 from ctdist.corpus.normalize import is_mark, spell
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.errors import InputError
 from ctdist.evaluation.alignment import other_words
-from ctdist.evaluation.protocol import Located, stream_trees
 from ctdist.options import EnsembleOptions
 from ctdist.trees import Span, Tree
 
@@ -63,20 +63,19 @@ def vote(voters: Sequence[Located]) -> Tree:
 
     chosen: list[Span] = []
 
-    def add(span: Span) -> bool:
+    def fits(span: Span) -> bool:
         start, end = span
-        if fits := not any(a < start < b < end or start < a < end < b for a, b in chosen):
-            chosen.append(span)
-        return fits
+        return not any(a < start < b < end or start < a < end < b for a, b in chosen)
 
     # Parents come first, and a bracket with no marks at its edges fits in any form of its parent.
     for start, end in best_trees([votes])[0][1:]:
         tight = words[start], words[end - 1] + 1
-        any(map(add, [*(span for span, _ in extents[start, end].most_common()), tight]))
+        forms = [*(span for span, _ in extents[start, end].most_common()), tight]
+        chosen.append(next(filter(fits, forms)))
     for counts in extents.values():
         for span, count in counts.items():
-            if 2 * count > punctuated and span[1] - span[0] > 1 and span not in chosen:
-                add(span)
+            if 2 * count > punctuated and span[1] - span[0] > 1 and span not in chosen and fits(span):
+                chosen.append(span)
     return Tree.from_spans(tokens, chosen)
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_cky import all_trees
 
+from ctdist.corpus.brackets import Located
 from ctdist.ensemble import vote
-from ctdist.evaluation.protocol import Located
 from ctdist.trees import Tree
 
 

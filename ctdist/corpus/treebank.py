@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctdist.corpus import files
+from ctdist.corpus.brackets import stream_trees
 from ctdist.corpus.normalize import normalize
-from ctdist.errors import InputError
 from ctdist.trees import Tree, read_trees
 
 
@@ -17,15 +16,10 @@ class Treebank:
         self.name = ", ".join(paths)
         self._lines: list[str] = []
         self._lengths: list[int] = []
-        for source in files.expand(paths):
-            for _, found in read_trees(files.read_lines(source, encoding), source):
-                tree = found.without_traces()
-                self._lengths.append(len(normalize(tree.words).words))
-                self._lines.append(
-                    str(Tree.from_spans(tree.words, (node[1:] for node in tree.nodes))) if tree.words else ""
-                )
-        if not self._lines:
-            raise InputError(f"{self.name}: no trees")
+        for tree, _ in stream_trees(paths, encoding):
+            self._lengths.append(len(normalize(tree.words).words))
+            spans = (node[1:] for node in tree.nodes)
+            self._lines.append(str(Tree.from_spans(tree.words, spans)) if tree.words else "")
 
     def tree(self, row: int) -> Tree:
         return next(read_trees([(row, self._lines[row])], self.name))[1]

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import compress, product
 
+from ctdist.corpus.brackets import Located
 from ctdist.errors import InputError
-from ctdist.evaluation.protocol import Gold, Located
+from ctdist.evaluation.protocol import Gold
 from ctdist.trees import Tree
 
 _PLACEHOLDERS = {"n", "<unk>", "unk"}

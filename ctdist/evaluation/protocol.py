@@ -1,20 +1,14 @@
 """Unlabelled F1 as Kim et al. (2019) compute it, which published figures follow."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ctdist.corpus import files
+from ctdist.corpus.brackets import Located, stream_trees
 from ctdist.errors import InputError
-from ctdist.trees import Span, Tree, read_trees
+from ctdist.trees import Span, Tree
 
 IGNORED_TAGS = frozenset("-NONE- , : . `` '' -LRB- -RRB- $ #".split())
-_WRAPPERS = {"TOP", "ROOT", ""}
-
-
-class Located(NamedTuple):
-    tree: Tree
-    where: str
 
 
 @dataclass(frozen=True)
@@ -35,21 +29,6 @@ class Scores(NamedTuple):
     sentence_f1: float
     corpus_f1: float
     sentences: int
-
-
-def stream_trees(paths: Sequence[str], encoding: str = "utf-8") -> Iterator[Located]:
-    """The trees in files or folders, without traces or wrapper roots."""
-    found = False
-    for source in files.expand(paths):
-        name = files.display(source)
-        for line, tree in read_trees(files.read_lines(source, encoding), name):
-            nodes = tree.nodes
-            if len(nodes) > 1 and nodes[0].label in _WRAPPERS and nodes[0][1:] == nodes[1][1:]:
-                tree = replace(tree, nodes=nodes[1:])
-            found = True
-            yield Located(tree.without_traces(), f"{name}:{line}")
-    if not found:
-        raise InputError(f"{', '.join(map(files.display, paths))}: no trees")
 
 
 def read_treebank(paths: Sequence[str], encoding: str = "utf-8") -> list[Located]:

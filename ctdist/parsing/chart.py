@@ -30,9 +30,10 @@ class Chart:
 
     @classmethod
     def blank(cls, words: list[str], rules: Rules = PAPER) -> Self:
-        tests = rules.plan(words)
+        units = rules.units(words)
+        tests = constituency.plan(words, rules.names, units)
         unscored = np.full(len(tests), np.nan, np.float32)
-        return cls(words, tests, unscored, rules.units(words), rules.punctuation_penalty or 0.0)
+        return cls(words, tests, unscored, units, rules.punctuation_penalty or 0.0)
 
     def cells(self) -> np.ndarray:
         """[tests], the place of each test's span in the flattened scores."""
