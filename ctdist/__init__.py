@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from ctdist.generative.language import LanguageModel
     from ctdist.options import Precision
     from ctdist.parsing.parser import Parser
 
@@ -18,3 +19,11 @@ def load(model: str | Path, precision: Precision = "auto", exact: bool = False) 
     from ctdist.options import ParseOptions
 
     return load_parser(model, hardware.choose(precision), ParseOptions(exact=exact))
+
+
+def load_generator(model: str | Path, precision: Precision = "auto") -> LanguageModel:
+    """The RNNG in a model's folder, or a run's, as a language model."""
+    from ctdist import hardware
+    from ctdist.generative.language import LanguageModel
+
+    return LanguageModel.load(model, hardware.choose(precision))

@@ -18,6 +18,10 @@ _REQUIRED = {
     "shard": {"paths", "out"},
     "parse": {"model"},
     "distill": {"trees", "out"},
+    "rnng": {"out"},
+    "score": {"model"},
+    "sample": {"model"},
+    "rerank": {"model"},
     "ensemble": {"paths"},
     "evaluate": {"gold"},
     "run": {"out"},
@@ -25,7 +29,7 @@ _REQUIRED = {
 }
 _SECTIONS = {spec.name: spec.type for spec in fields(RunOptions) if not spec.metadata}
 # `run` gives these to its stages, so a recipe cannot set them for one stage alone.
-_RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"trees"}
+_RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"trees", "stage"}
 
 
 class _Parser(jsonargparse.ArgumentParser):

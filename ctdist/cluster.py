@@ -22,7 +22,7 @@ from ctdist.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_STAGES = ("realfake", "refine", "distill", "run")
+_STAGES = ("realfake", "refine", "distill", "rnng", "run")
 _USAGE = f"usage: ctdist slurm {'|'.join(_STAGES)}|pipeline [--launch FILE] [OPTIONS]"
 _SELF = (sys.executable, "-m", "ctdist", "slurm")
 # The scripts ask for their warning 120 s before the time limit.
@@ -85,7 +85,7 @@ def _submit_pipeline(arguments: list[str]) -> None:
     launch, own = _take("--launch", "multi-node", arguments)
     _launch_file(launch)
     options = _options("run", own)
-    files.expand(options.corpus + options.sentences + options.gold)
+    files.expand(options.corpus + options.sentences + options.gold + options.label.text)
 
     def submit(more_flags: list[str], more_arguments: list[str]) -> str:
         script = str(folders.bundled("slurm") / "run.sh")

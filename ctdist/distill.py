@@ -5,7 +5,6 @@ from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from ctdist import cli, hardware
@@ -32,7 +31,7 @@ def examples(encoder: Scorer, treebank: Treebank, rows: list[int], weight: float
     sentences = [normalize(tree.words) for tree in trees]
     readings: list[Reading] = read(encoder, [sentence.words for sentence in sentences], list)
     spans = [
-        reading.units.from_tokens(np.searchsorted(sentence.positions, [node[1:] for node in tree.nodes]))
+        reading.units.from_tree(tree, sentence)
         for reading, sentence, tree in zip(readings, sentences, trees, strict=True)
     ]
     return TreeLoss(readings, spans, weight)

@@ -1,17 +1,13 @@
 """`ctdist ensemble`: each parser's spans vote, and CKY finds the tree with the most votes."""
 
-import shutil
-import sys
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 
 import numpy as np
 
 from ctdist.charts.cky import best_trees
-from ctdist.corpus import files
-from ctdist.corpus.brackets import Located, stream_trees
+from ctdist.corpus.brackets import Located, print_whole, side_by_side, stream_trees
 from ctdist.corpus.normalize import is_mark, spell
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.errors import InputError
@@ -82,18 +78,8 @@ def vote(voters: Sequence[Located]) -> Tree:
 def voted(paths: Sequence[str], encoding: str = "utf-8") -> Iterator[Tree]:
     """Each path is one voter: a file, or a folder of them."""
     streams = [stream_trees([path], encoding) for path in paths]
-    for number, row in enumerate(zip_longest(*streams)):
-        if None in row:
-            short, longer = files.display(paths[row.index(None)]), next(filter(None, row))
-            raise InputError(f"{short}: ends after {number:,} trees, but there is another at {longer.where}")
-        yield vote(row)
+    return map(vote, side_by_side(paths, streams, lambda voter: voter.where))
 
 
 def main(options: EnsembleOptions) -> None:
-    if options.paths.count(files.STDIN) > 1:
-        raise InputError("standard input can vote only once")
-    # Files that turn out to differ in length must not leave trees that look right.
-    with tempfile.TemporaryFile() as held:
-        held.writelines(f"{tree}\n".encode() for tree in voted(options.paths, options.encoding))
-        held.seek(0)
-        shutil.copyfileobj(held, sys.stdout.buffer)
+    print_whole(voted(options.paths, options.encoding))

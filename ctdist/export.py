@@ -6,6 +6,7 @@ from pathlib import Path
 from ctdist.errors import InputError
 from ctdist.folders import occupied
 from ctdist.options import ExportOptions
+from ctdist.pipeline.stages import TITLES
 from ctdist.training import checkpoint
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,7 @@ def _find(path: Path) -> checkpoint.Checkpoint:
     if (path / checkpoint.MANIFEST).exists() or path.name.startswith("step-"):
         return checkpoint.Checkpoint(path).verified()
     # A folder of checkpoints, a stage's run, or a whole pipeline's.
-    stages = ("student", "distill", "refine", "realfake")
+    stages = (*reversed(TITLES), "supervised")
     for inner in ("", "checkpoints", *(f"{stage}/checkpoints" for stage in stages)):
         found, faults = checkpoint.newest_good(path / inner)
         for fault in faults.values():

@@ -12,13 +12,12 @@ log = logging.getLogger(__name__)
 
 def main(options: FetchOptions) -> None:
     encoders = [] if options.model else [options.realfake.encoder]
-    if options.distill.encoder:
-        encoders.append(options.distill.encoder)
+    encoders += filter(None, [options.distill.encoder, options.rnng.encoder])
     for encoder in dict.fromkeys(encoders):
         # Loading downloads exactly the files that training reads, and proves them whole.
         storage.load_encoder(storage.encoder_source(encoder))
         log.info("%s now loads without a network", encoder)
-    for source in options.corpus + options.sentences:
+    for source in options.corpus + options.sentences + options.label.text:
         if source.startswith(DATASET):
             raise InputError(
                 f"{source}: is streamed as it is read; run `ctdist shard {source} --out DIR` here, "

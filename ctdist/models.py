@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctdist.errors import InputError
+from ctdist.generative.language import LanguageModel
+from ctdist.generative.parser import RnngParser
 from ctdist.hardware import Hardware
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
@@ -24,10 +26,14 @@ def load_parser(model: str | Path, hardware: Hardware, options: ParseOptions, te
     given = {name: value for name in _JUDGES_OWN if (value := getattr(options, name)) is not None}
     settings = replace(storage.load_settings(folder), **given)
     parser: Parser
-    if settings.kind == "student":
-        # A student skips nothing and adds no bonus, so --exact and a bonus of 0 are true of it already.
-        if wanted := [name for name, value in given.items() if (name, value) != ("boundary_bonus", 0)]:
-            raise InputError(f"{flag(wanted[0])} is for a judge, and {folder} is a student{storage.HINT}")
+    # Only a judge skips tests or adds a bonus, so --exact and a bonus of 0 are true of the others already.
+    wanted = [name for name, value in given.items() if (name, value) != ("boundary_bonus", 0)]
+    if wanted and settings.kind != "judge":
+        raise InputError(f"{flag(wanted[0])} is for a judge, and {folder} is {settings.title}{storage.HINT}")
+    if settings.kind == "rnng":
+        generator = LanguageModel.load(folder, hardware)
+        parser = RnngParser(scorer=generator.reader.encoder, generator=generator, team=team)
+    elif settings.kind == "student":
         encoder, head = load_student(folder)
         parser = StudentParser(scorer=Scorer(encoder, hardware), head=head.to(hardware.device), team=team)
     else:
@@ -35,8 +41,9 @@ def load_parser(model: str | Path, hardware: Hardware, options: ParseOptions, te
             rules=Rules(settings.tests, settings.punctuation_penalty),
             scorer=Scorer(storage.load_judge(folder), hardware),
             boundary_bonus=settings.boundary_bonus,
-            exact=options.exact,
+            # Pruning looks for the best tree alone.
+            exact=options.exact or options.best > 1,
             team=team,
         )
-    parser.chart_words = options.chart_words or parser.chart_words
+    parser.best, parser.chart_words = options.best, options.chart_words or parser.chart_words
     return parser

@@ -36,7 +36,7 @@ class Options:
             value, least = getattr(self, name), spec.metadata.get("least")
             if None not in (value, least) and not least <= value < float("inf"):
                 raise InputError(f"{flag(name)} must be at least {least}, not {value}")
-            if (most := spec.metadata.get("most")) is not None and value > most:
+            if None not in (value, most := spec.metadata.get("most")) and value > most:
                 raise InputError(f"{flag(name)} must be at most {most}, not {value}")
 
 
@@ -174,13 +174,85 @@ class DistillOptions(TrainingOptions):
 
 
 @dataclass(kw_only=True)
+class RnngOptions(TrainingOptions, CorpusOptions):
+    """Train an RNNG on any parser's trees, and then on the ELBO as URNNG."""
+
+    trees: list[str] = option([], "files or folders of bracketed trees", free=True)
+    sentences: list[str] = option([], "text or shards for the ELBO (default: the trees' words)", free=True)
+    validation: list[str] = option([], "text to choose weights by (default: 3%% held out)", free=True)
+    stage: Literal["both", "supervised", "elbo"] = option("both", "what to train; without --trees, the ELBO")
+    model: str | None = option(None, "an RNNG to start from", free=True)
+    encoder: str | None = option(
+        None, "a student, a judge or an encoder for q to read with, in place of its BiLSTM", free=True
+    )
+    vocabulary: int = option(10_000, "the most words to know", least=1)
+    width: int | None = option(None, "the generator's width (default: by the data)", least=1, most=8_192)
+    q_width: int | None = option(None, "the BiLSTM's width (default: by the data)", least=1, most=8_192)
+    dropout: float | None = option(None, "the dropout rate (default: by the data)", least=0, most=0.95)
+    epochs: int | None = option(None, "the most passes over the trees (default: by the data)", least=1)
+    elbo_epochs: int | None = option(None, "the most passes for the ELBO (default: by the data)", least=1)
+    steps: int | None = option(None, "the most updates in each stage, in place of its epochs", least=1)
+    samples: int = option(8, "trees drawn for each sentence", least=2, most=1_000)
+    optimizer: Literal["adam", "sgd"] = option("adam", "the generator's; q always takes Adam")
+    learning_rate: float = option(3e-3, "the generator's rate after the warm-up", least=1e-9)
+    q_learning_rate: float = option(2e-3, "q's rate on trees", least=0)
+    elbo_learning_rate: float | None = option(
+        None, "the generator's rate on the ELBO (default: a tenth, or from scratch the same)", least=1e-9
+    )
+    elbo_q_learning_rate: float = option(1e-4, "q's rate on the ELBO", least=0)
+    warmup: float = option(0.02, "the share of steps over which the rate rises", least=0)
+    decay: float = option(0.7, "the share of steps over which the rate falls at the end", least=0)
+    max_words: int = option(100, "drop longer sentences", least=1, most=500)
+    validate_every: int | None = option(
+        None, "steps between checks of perplexity (default: an epoch, or 2,500 if that is fewer)", least=1
+    )
+
+
+@dataclass(kw_only=True)
+class GeneratorOptions(ComputeOptions):
+    model: str = option("", "an RNNG's folder, or its run's")
+
+
+@dataclass(kw_only=True)
+class ScoreOptions(GeneratorOptions, InputOptions):
+    """Print an RNNG's perplexity on some text, or each sentence's log probability."""
+
+    paths: list[str] = option(
+        [], "text with a sentence a line, treebanks or shards (default: standard input)"
+    )
+    prose: bool = option(False, "split lines of running prose into sentences")
+    each: bool = option(False, "print each sentence's log probability, words and unknown words")
+    json: bool = option(False, "print JSON")
+    samples: int = option(100, "trees drawn for each sentence", least=1, most=10_000)
+    seed: int = option(0, "decides the trees that are drawn", least=0)
+
+
+@dataclass(kw_only=True)
+class SampleOptions(GeneratorOptions):
+    """Print sentences that an RNNG makes up, as trees."""
+
+    count: int = option(10, "how many sentences", least=0)
+    max_words: int = option(200, "end a sentence that reaches so many words", least=1, most=5_000)
+    seed: int = option(0, "decides the sentences", least=0)
+
+
+@dataclass(kw_only=True)
+class RerankOptions(GeneratorOptions):
+    """Print the tree that an RNNG finds likeliest among each sentence's candidates."""
+
+    paths: list[str] = option([], "files of k best trees for the same sentences (default: standard input)")
+    encoding: str = option("utf-8", "the encoding of the files")
+
+
+@dataclass(kw_only=True)
 class ParseOptions(ComputeOptions, InputOptions):
     """Print a bracketed tree for each sentence."""
 
     paths: list[str] = option(
         [], "text with a sentence a line, treebanks or shards (default: standard input)"
     )
-    model: str = option("", "a judge's or a student's folder, or a run's")
+    model: str = option("", "the folder of a judge, a student or an RNNG, or a run's")
+    best: int = option(1, "print so many of each sentence's best trees, in order", least=1, most=200)
     prose: bool = option(False, "split lines of running prose into sentences")
     exact: bool = option(False, "score every test, and not only those that may change the tree")
     boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
@@ -189,7 +261,7 @@ class ParseOptions(ComputeOptions, InputOptions):
         None, "the punctuation penalty (default: the model's own)", least=0
     )
     chart_words: int | None = option(
-        None, "parse longer sentences in pieces (default: 60 for a judge, 200 for a student)", least=2
+        None, "parse longer sentences in pieces (default: 60 for a judge, otherwise 200)", least=2
     )
 
 
@@ -222,6 +294,13 @@ class TeachingOptions(Options):
 
 
 @dataclass(kw_only=True)
+class LabellingOptions(Options):
+    teacher: Literal["student", "judge"] = option("student", "whose trees the RNNG learns from")
+    text: list[str] = option([], "the text that it parses for the RNNG (default: that of --sentences)")
+    limit: int = option(100_000, "the most sentences of that text", least=1)
+
+
+@dataclass(kw_only=True)
 class ScoringOptions(Options):
     judges: bool = option(True, "score the judges too, which is slow, and not the students alone", free=True)
     max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
@@ -230,7 +309,7 @@ class ScoringOptions(Options):
 
 @dataclass(kw_only=True)
 class RunOptions(JobOptions, InputOptions, RuleOptions):
-    """Train, refine, distil and score a parser by a recipe, skipping finished stages."""
+    """Train and score a parser by a recipe, skipping finished stages."""
 
     config: str | None = option("quickstart", "a recipe's name or file", free=True)
     corpus: list[str] = option([], "text for real/fake training (default: the bundled sample)", free=True)
@@ -243,11 +322,13 @@ class RunOptions(JobOptions, InputOptions, RuleOptions):
     out: str = option("", "the run's folder", free=True)
     model: str | None = option(None, "a judge to refine, instead of training one", free=True)
     restarts: int = option(1, "refine the judge so many times, with rising seeds, and vote", least=1)
-    until: Literal["realfake", "refine", "distill"] = option("refine", "the last stage", free=True)
+    until: Literal["realfake", "refine", "distill", "rnng"] = option("refine", "the last stage", free=True)
     realfake: RealFakeOptions = field(default_factory=RealFakeOptions)
     refine: RefineOptions = field(default_factory=RefineOptions)
     teach: TeachingOptions = field(default_factory=TeachingOptions)
     distill: DistillOptions = field(default_factory=DistillOptions)
+    label: LabellingOptions = field(default_factory=LabellingOptions)
+    rnng: RnngOptions = field(default_factory=RnngOptions)
     evaluate: ScoringOptions = field(default_factory=ScoringOptions)
 
 

@@ -66,7 +66,7 @@ def test_a_voter_may_lack_what_a_treebank_tags_as_punctuation(ctdist, tmp_path):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ("(X it rose)", "b: ends after 1 trees, but there is another at a:2"),
+        ("(X it rose)", "b: ends after 1 sentences, but there is another at a:2"),
         ("(X it rose)\n(X we fell down)", "a:2: is not the sentence at b:2: it has 2 tokens, against 3"),
         ("(X it rose)\n(X cats sat)", "b:2: is not the sentence at a:2: it has 'cats' for 'we'"),
         ("(X it rose)\n(X we fell", "b:2: unbalanced brackets"),

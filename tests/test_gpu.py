@@ -5,6 +5,7 @@ import torch
 from test_scoring import CPU, SENTENCES, plain
 
 from ctdist import hardware
+from ctdist.generative.language import LanguageModel
 from ctdist.judge import attention
 from ctdist.judge.batch import Batch
 from ctdist.judge.scorer import Scorer
@@ -69,3 +70,11 @@ def test_a_student_trained_on_the_device_parses_alike_off_it(ctdist, model, tmp_
         load_parser(tmp_path, hardware.choose("fp32", device), ParseOptions()) for device in (CUDA, CPU)
     )
     assert on.parse(SENTENCES) == off.parse(SENTENCES)
+
+
+@gpu
+def test_an_rnng_trained_on_the_device_scores_alike_off_it(ctdist, tmp_path):
+    ctdist("rnng", "--trees", SAMPLE_TREES, "--steps", 20, "--out", tmp_path)
+    on, off = (LanguageModel.load(tmp_path, hardware.choose("fp32", device)) for device in (CUDA, CPU))
+    assert on.perplexity(SENTENCES) == pytest.approx(off.perplexity(SENTENCES), rel=0.02)
+    assert len(list(on.sample(5))) == 5

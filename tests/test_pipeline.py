@@ -88,6 +88,41 @@ def test_a_run_goes_on_to_students_on_other_ranks(ctdist, refused, command, tmp_
     assert "judge_sentences was 6, not 3" in refused(*command, *early, "--out", tmp_path)
 
 
+RNNG = ["--until", "rnng", "--rnng.steps", 2, "--rnng.width", 8, "--rnng.q-width", 8, "--label.limit", 12]
+
+
+def test_a_finished_run_goes_on_from_its_student_to_urnng(ctdist, refused, command, whole, tmp_path):
+    out = shutil.copytree(whole[0], tmp_path / "run")
+    assert rows(ctdist(*command, *RNNG, "--out", out)) == [*rows(whole[1]), "RNNG", "URNNG"]
+    assert content(out / "model") == content(out / "urnng/model") != content(out / "rnng/model")
+    assert (
+        content(out / "model")["model.encoder.safetensors"]
+        == content(out / "student/model")["model.encoder.safetensors"]
+    )
+    assert len(leaves((out / "rnng-labels/student.txt").read_text())) == 12
+    assert "rnng.steps was 2, not 3" in refused(*command, *RNNG, "--rnng.steps", 3, "--out", out)
+
+
+def test_each_judge_and_their_vote_teach_an_rnng(ctdist, command, tmp_path):
+    judges = ["--label.teacher", "judge", "--label.text", SAMPLE_TREES, "--rnng.max-words", 9]
+    report = Job(*command, *RNNG, *judges, "--out", tmp_path, ranks=2).finish().out
+    assert rows(report)[5:] == [
+        "RNNG", "RNNG 1", "RNNG, vote", "URNNG", "URNNG 1", "URNNG, vote", "joint RNNG", "joint URNNG",
+    ]  # fmt: skip
+    assert content(tmp_path / "model") == content(tmp_path / "joint-urnng/model")
+    labels = tmp_path / "rnng-labels"
+    assert (
+        ctdist("ensemble", labels / "refine.txt", labels / "refine-1.txt")
+        == (labels / "vote.txt").read_text()
+    )
+    taught = (labels / "refine.txt").read_text()
+    assert all(words in leaves(Path(SAMPLE_TREES).read_text()) for words in leaves(taught))
+    assert (
+        ctdist("parse", "--model", tmp_path / "refine", "--precision", "fp32", labels / "refine.txt")
+        == taught
+    )
+
+
 def test_gold_brackets_never_reach_a_student(ctdist, command, tmp_path):
     flat = [" ".join(f"(T {word})" for word in words) for words in leaves(Path(SAMPLE_TREES).read_text())]
     (tmp_path / "flat.mrg").write_text("".join(f"(X {words})\n" for words in flat))
@@ -105,7 +140,7 @@ def test_a_later_stages_fault_does_not_wait_for_training(refused, command, tmp_p
 
 
 @pytest.mark.parametrize("recipe", sorted(path.stem for path in bundled("configs").iterdir()))
-def test_only_the_papers_recipes_keep_its_rules_and_end_on_a_judge(recipe):
+def test_only_the_papers_recipes_keep_its_rules_and_end_on_urnng(recipe):
     options = parse_options("run", RunOptions, ["--config", recipe, "--out", "x"])
-    papers = Rules(options.tests, options.punctuation_penalty) == Rules() and options.until == "refine"
+    papers = Rules(options.tests, options.punctuation_penalty) == Rules() and options.until == "rnng"
     assert papers == (recipe in ("paper", "k80"))

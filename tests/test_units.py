@@ -52,7 +52,7 @@ def test_the_tree_is_the_best_by_enumeration(words, seed):
     def total(tree):
         return sum(scores[units.starts[a], units.ends[b]] - 0.25 * straddles[a, b] for a, b in tree)
 
-    found = units.from_tokens(map(tuple, chart.decode(scores))).tolist()
+    found = units.from_tokens(map(tuple, chart.decode(scores)[0])).tolist()
     assert len(found) == len(units) - 1
     assert total(found) == pytest.approx(max(map(total, all_trees(0, len(units)))))
 

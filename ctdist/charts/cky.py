@@ -39,3 +39,46 @@ def best_spans(chart: ndarray) -> ndarray:
 
 def best_trees(charts: Iterable[ndarray]) -> list[list[Span]]:
     return [list(map(tuple, best_spans(chart).tolist())) for chart in charts]
+
+
+def ranked_spans(chart: ndarray, count: int) -> ndarray:
+    """The best `count` trees [trees, n - 1, 2] in order, or all if there are fewer."""
+    return best_spans(chart)[None] if count == 1 else _ranked(chart, count)
+
+
+@compiled
+def _ranked(chart: ndarray, count: int) -> ndarray:
+    n = len(chart) - 1
+    found, totals = np.ones((n + 1, n + 1), np.int64), np.zeros((n + 1, n + 1, count))
+    # Each of a span's best subtrees is a split, and a rank among each child's own.
+    ways = np.empty((n + 1, n + 1, count, 3), np.int64)
+    for start in range(n - 2, -1, -1):
+        for end in range(start + 2, n + 1):
+            held, best, how = 0, totals[start, end], ways[start, end]
+            for split in range(start + 1, end):
+                for left in range(found[start, split]):
+                    for right in range(found[split, end]):
+                        total = totals[start, split, left] + totals[split, end, right]
+                        if held == count and total <= best[-1]:
+                            break
+                        held = min(held + 1, count)
+                        place = held - 1
+                        while place and total > best[place - 1]:
+                            best[place] = best[place - 1]
+                            for part in range(3):
+                                how[place, part] = how[place - 1, part]
+                            place -= 1
+                        best[place], how[place, 0], how[place, 1], how[place, 2] = total, split, left, right
+            found[start, end] = held
+            best += chart[start, end]
+    trees = np.empty((found[0, n], max(n - 1, 0), 2), np.int64)
+    for number, spans in enumerate(trees):
+        pending, row = [(0, n, number)], 0
+        while pending:
+            start, end, rank = pending.pop()
+            if end - start > 1:
+                spans[row, 0], spans[row, 1], way = start, end, ways[start, end, rank]
+                pending.append((way[0], end, way[2]))
+                pending.append((start, way[0], way[1]))
+                row += 1
+    return trees

@@ -1,12 +1,18 @@
-"""Reading files of bracketed trees, for the commands that need their brackets."""
+"""Reading and printing files of bracketed trees, for the commands that need their brackets."""
 
-from collections.abc import Iterator, Sequence
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
 from ctdist.corpus import files
 from ctdist.errors import InputError
 from ctdist.trees import Tree, read_trees
+
+T = TypeVar("T")
 
 _WRAPPERS = {"TOP", "ROOT", ""}
 
@@ -29,3 +35,24 @@ def stream_trees(paths: Sequence[str], encoding: str = "utf-8") -> Iterator[Loca
             yield Located(tree.without_traces(), f"{name}:{line}")
     if not found:
         raise InputError(f"{', '.join(map(files.display, paths))}: no trees")
+
+
+def side_by_side(
+    paths: Sequence[str], streams: Sequence[Iterator[T]], where: Callable[[T], str]
+) -> Iterator[tuple[T, ...]]:
+    """What each path's stream has for each sentence."""
+    if paths.count(files.STDIN) > 1:
+        raise InputError("standard input can be read only once")
+    for number, row in enumerate(zip_longest(*streams)):
+        if None in row:
+            short, longer = files.display(paths[row.index(None)]), where(next(filter(None, row)))
+            raise InputError(f"{short}: ends after {number:,} sentences, but there is another at {longer}")
+        yield row
+
+
+def print_whole(trees: Iterable[Tree]) -> None:
+    """All or nothing, since files that turn out to differ in length must not leave trees that look right."""
+    with tempfile.TemporaryFile() as held:
+        held.writelines(f"{tree}\n".encode() for tree in trees)
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout.buffer)

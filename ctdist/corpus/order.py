@@ -32,9 +32,21 @@ class Order:
             raise InputError(
                 f"{sentences.name}: no sentences of {options.min_words} to {options.max_words} words"
             )
-        self.steps_per_epoch = -(-len(self.rows) // self.batch_size)
-        self.steps = options.steps or self.steps_per_epoch
+        self._steps, self._shuffled = options.steps, (-1, self.rows)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.rows) // self.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self._steps or self.steps_per_epoch
+
+    def hold_out(self, held: np.ndarray) -> np.ndarray:
+        """Takes the rows where `held` is true out of training, and returns them."""
+        taken, self.rows = self.rows[held], self.rows[~held]
         self._shuffled = (-1, self.rows)
+        return taken
 
     def locate(self, step: int) -> tuple[int, int]:
         """The step's epoch, and where in that epoch its batch starts."""

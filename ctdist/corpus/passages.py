@@ -1,5 +1,6 @@
 """What readers yield, and how it becomes tokenised sentences."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import sentencex
@@ -27,6 +28,20 @@ def checked(sentence: Sentence) -> Sentence:
     if len(" ".join(sentence.tokens).split()) != count:
         raise InputError(f"{sentence.where}: a token is empty or holds white space")
     return sentence
+
+
+def given_sentences(sentences: Iterable[str | Sequence[str]]) -> list[Sentence]:
+    """From a Python caller, who gives each as text or as a list of tokens."""
+    if isinstance(sentences, str):
+        raise TypeError("this takes a list of sentences, not one string")
+    return [
+        checked(
+            Sentence(tokenize(given), given, f"sentence {number}")
+            if isinstance(given, str)
+            else Sentence(list(given), "", f"sentence {number}")
+        )
+        for number, given in enumerate(sentences, 1)
+    ]
 
 
 class Passage(NamedTuple):

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from ctdist.corpus import files
 from ctdist.errors import InputError, reason
@@ -21,6 +23,7 @@ FORMAT_VERSION = 1
 SETTINGS = "ctdist.json"
 HINT = "; a run keeps its judge in refine/"
 
+_KINDS = {"judge": "a judge", "student": "a student", "rnng": "an RNNG"}
 _LABELS = {0: "ungrammatical", 1: "grammatical"}
 
 
@@ -37,14 +40,21 @@ class Settings:
         numbers = [self.boundary_bonus, self.punctuation_penalty or 0]
         if not all(0 <= number < math.inf for number in numbers) or not isinstance(self.tests, str | None):
             raise ValueError("a value is out of range")
-        if self.kind not in ("judge", "student"):
+        if self.kind not in _KINDS:
             raise ValueError(f"unknown kind of model {self.kind!r}")
+
+    @property
+    def title(self) -> str:
+        return _KINDS[self.kind]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2).encode() + b"\n"
 
 
 def find_model(name: str | Path) -> Path:
     """The model folder at `name`, which may also be a run's folder."""
     for folder in (Path(name), Path(name) / "model"):
-        if (folder / "config.json").is_file():
+        if (folder / "config.json").is_file() or (folder / SETTINGS).is_file():
             return folder
     if (Path(name) / "checkpoint.json").exists():
         raise InputError(f"{name}: is a checkpoint; `ctdist export` makes a model of it")
@@ -68,6 +78,17 @@ def fingerprint(source: str | Path) -> str:
 def check_finite(weights: Iterable[torch.Tensor], source: str | Path) -> None:
     if not all(weight.sum().isfinite() for weight in weights):
         raise InputError(f"{source}: the weights are damaged: some are not finite")
+
+
+def load_weights(network: torch.nn.Module, folder: Path, title: str) -> None:
+    """For a network of our own."""
+    path = folder / "model.safetensors"
+    try:
+        weights = {name: weight.float() for name, weight in load_file(path).items()}
+        network.load_state_dict(weights, assign=True)
+    except (SafetensorError, RuntimeError, OSError) as error:
+        raise InputError(f"{path}: cannot load the {title}: {reason(error)}") from None
+    check_finite(weights.values(), path)
 
 
 def load_network(
@@ -102,8 +123,8 @@ def load_network(
 
 
 def _load(source: str | Path, download: bool = False, **overrides: Any) -> tuple[Judge, list[str]]:
-    if load_settings(Path(source)).kind != "judge":
-        raise InputError(f"{source}: is a student, which only parses{HINT}")
+    if (settings := load_settings(Path(source))).kind != "judge":
+        raise InputError(f"{source}: is {settings.title}, and this needs a judge or an encoder{HINT}")
     auto = transformers.AutoModelForSequenceClassification
     classifier, tokenizer, missing = load_network(auto, source, download, **overrides)
     return Judge(classifier, tokenizer), missing
@@ -158,5 +179,4 @@ def model_files(judge: Judge, settings: Settings) -> dict[str, bytes]:
         except Exception as error:  # tokenizers reports a full disk as a bare Exception
             raise InputError(f"{folder}: cannot write: {reason(error)}") from None
         found = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    saved = {"format_version": FORMAT_VERSION, **asdict(settings)}
-    return found | {SETTINGS: json.dumps(saved, indent=2).encode() + b"\n"}
+    return found | {SETTINGS: settings.to_bytes()}

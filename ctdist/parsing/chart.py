@@ -9,7 +9,7 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 import torch
 
-from ctdist.charts.cky import best_spans
+from ctdist.charts.cky import ranked_spans
 from ctdist.judge.scorer import Scorer
 from ctdist.parsing import constituency
 from ctdist.parsing.rules import PAPER, Rules
@@ -52,11 +52,13 @@ class Chart:
         means = np.where(counts > 0, sums / np.maximum(counts, 1), 1.0).reshape(size, size)
         return means + bonus * self.boundaries()
 
-    def decode(self, scores: np.ndarray) -> np.ndarray:
-        """The spans [k, 2] of the best tree under these scores, less the punctuation penalty."""
+    def decode(self, scores: np.ndarray, count: int = 1) -> list[np.ndarray]:
+        """The spans [k, 2] of the best trees under these scores, less the punctuation penalty."""
         if self.units is None:
-            return best_spans(scores)
-        return self.units.to_tokens(best_spans(self.units.select(scores) - self._penalties))
+            return list(ranked_spans(scores, count))
+        return list(
+            map(self.units.to_tokens, ranked_spans(self.units.select(scores) - self._penalties, count))
+        )
 
     @cached_property
     def _penalties(self) -> np.ndarray:

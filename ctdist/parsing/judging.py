@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from ctdist.hardware import Hardware
+from ctdist.judge.scorer import Scorer
 from ctdist.parsing import pieces
 from ctdist.parsing.chart import Charting, cost
-from ctdist.parsing.parser import Decoder, Parser
-from ctdist.parsing.pruning import find_trees
+from ctdist.parsing.parser import Decoder, Parser, Ranked
+from ctdist.parsing.pruning import find_trees, ranked_trees
 from ctdist.parsing.rules import PAPER, Rules
 from ctdist.trees import Span
 
@@ -21,12 +23,17 @@ _PRUNED_GROUP_PASSES = 1_024
 
 @dataclass(kw_only=True)
 class JudgeParser(Parser):
+    scorer: Scorer
     rules: Rules = PAPER
     exact: bool = False
     chart_words: int = 60
 
     # Tests tell the time left better than sentences do.
     unit = " tests"
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.scorer.hardware
 
     @property
     def by_units(self) -> bool:
@@ -48,4 +55,9 @@ class JudgeParser(Parser):
 
     def _decoder(self, parts: list[list[str]], advance: Callable[[int], object]) -> Decoder:
         charting = Charting(self.scorer, parts, advance, self.team, self.rules)
-        return partial(find_trees, charting, exact=self.exact)
+        return partial(self._trees, charting)
+
+    def _trees(self, charting: Charting, bonus: float) -> list[Ranked]:
+        if self.exact:
+            return ranked_trees(charting, bonus, self.best)
+        return [[tree] for tree in find_trees(charting, bonus, exact=False)]

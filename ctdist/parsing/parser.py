@@ -1,4 +1,4 @@
-"""What judges and students share as parsers: sentences in, trees out, a bounded group at a time."""
+"""What all parsers share: sentences in, trees out, a bounded group at a time."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ from typing import ClassVar
 from tqdm import tqdm
 
 from ctdist.corpus.normalize import Normalized, normalize
-from ctdist.corpus.passages import Sentence, checked
-from ctdist.corpus.tokens import tokenize
+from ctdist.corpus.passages import Sentence, checked, given_sentences
 from ctdist.errors import InputError
-from ctdist.judge.scorer import Scorer
+from ctdist.hardware import Hardware
 from ctdist.parsing.chart import ALONE, Team
 from ctdist.parsing.restore import restore
+from ctdist.parsing.units import with_dashes
 from ctdist.trees import Span, Tree
 
 log = logging.getLogger(__name__)
 
-Decoder = Callable[[float], list[list[Span]]]
-"""Gives some sentences' spans under a boundary bonus."""
+Ranked = list[list[Span]]
+"""A sentence's best trees, in order."""
+Decoder = Callable[[float], list[Ranked]]
+"""Gives some sentences' trees under a boundary bonus."""
 
 _GROUP_SENTENCES = 256
 
@@ -47,20 +49,23 @@ class Group:
     decoder: Decoder
 
     def trees(self, bonus: float) -> list[Tree]:
-        """Every member of the team must ask."""
+        """Each sentence's best trees, one after another. Every member of the team must ask."""
         decoded, trees = iter(self.decoder(bonus)), []
         for job in self.jobs:
-            spans = list(job.joins)
-            for (offset, _), found in zip(job.pieces, islice(decoded, len(job.pieces)), strict=True):
-                spans += [(offset + start, offset + end) for start, end in found]
-            trees.append(restore(job.sentence, job.normalized, spans))
+            pieces = list(islice(decoded, len(job.pieces)))
+            for rank in range(max(map(len, pieces))):
+                spans = list(job.joins)
+                for (offset, _), ranked in zip(job.pieces, pieces, strict=True):
+                    spans += [(offset + start, offset + end) for start, end in ranked[: rank + 1][-1]]
+                trees.append(restore(job.sentence, job.normalized, spans))
         return trees
 
 
 @dataclass(kw_only=True)
 class Parser(ABC):
-    scorer: Scorer
     chart_words: int
+    best: int = 1
+    """How many trees to find for each sentence."""
     boundary_bonus: float = 0.0
     team: Team = ALONE
 
@@ -70,6 +75,10 @@ class Parser(ABC):
     @property
     def by_units(self) -> bool:
         return True
+
+    @property
+    @abstractmethod
+    def hardware(self) -> Hardware: ...
 
     @abstractmethod
     def _cut(self, words: list[str]) -> tuple[list[Span], list[Span]]:
@@ -87,15 +96,7 @@ class Parser(ABC):
 
     def parse(self, sentences: Iterable[str | Sequence[str]]) -> list[Tree]:
         """A tree for each sentence, given as text or as a list of tokens."""
-        if isinstance(sentences, str):
-            raise TypeError("parse takes a list of sentences, not one string")
-        prepared = (
-            Sentence(tokenize(given), given, f"sentence {number}")
-            if isinstance(given, str)
-            else Sentence(list(given), "", f"sentence {number}")
-            for number, given in enumerate(sentences, 1)
-        )
-        groups = self.groups(list(map(checked, prepared)))
+        groups = self.groups(given_sentences(sentences))
         return [tree for group in groups for tree in group.trees(self.boundary_bonus)]
 
     def progress(self, sentences: Iterable[Sentence] | None, title: str) -> tqdm:
@@ -116,7 +117,7 @@ class Parser(ABC):
     ) -> Iterator[Group]:
         """Groups in input order. `eager` answers each sentence before it reads the next."""
         jobs: list[_Job] = []
-        size, hardware = 0.0, self.scorer.hardware
+        size, hardware = 0.0, self.hardware
         # Members must agree, and their machines may differ.
         room = sum(self.team.each(lambda: hardware.scoring_tokens * hardware.lanes))
         try:
@@ -142,10 +143,7 @@ class Parser(ABC):
     def _job(self, sentence: Sentence) -> _Job:
         normalized = normalize(checked(sentence).tokens)
         if sentence.text and self.by_units:
-            # Our tokens keep their hyphens, so one that stands alone in raw text is a dash.
-            normalized = normalized._replace(
-                words=["--" if word == "-" else word for word in normalized.words]
-            )
+            normalized = normalized._replace(words=with_dashes(normalized.words))
         return _Job(sentence, normalized, *self._cut(normalized.words))
 
     def _group(self, jobs: list[_Job], advance: Callable[[int], object]) -> Group:

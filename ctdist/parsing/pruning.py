@@ -29,7 +29,7 @@ class _Search:
         # Single-precision terms sum without rounding, which would otherwise decide among tied trees.
         hopes, choices = np.ones((size, size), np.float32), np.full((size, size), -1)
         hopes[cells], choices[cells] = self.forecast.outlook()
-        self.spans = self.chart.decode(hopes.astype(float) + self.bonuses)
+        self.spans = self.chart.decode(hopes.astype(float) + self.bonuses)[0]
         rows = choices[self.spans[:, 0], self.spans[:, 1]]
         self.rows = rows[rows >= 0]
         return self.rows
@@ -56,12 +56,20 @@ def _search(charting: Charting, bonus: float, first: Sequence[np.ndarray] | None
     return [list(map(tuple, hands[i % team.size][i].tolist())) for i in range(len(charts))]
 
 
+def ranked_trees(charting: Charting, bonus: float, count: int) -> list[list[list[Span]]]:
+    """Each sentence's best trees, from all of its tests."""
+    charting.score({i: np.arange(len(chart.tests)) for i, chart in enumerate(charting.charts)})
+    return [
+        [list(map(tuple, spans.tolist())) for spans in chart.decode(chart.scores(bonus), count)]
+        for chart in charting.charts
+    ]
+
+
 def find_trees(
     charting: Charting, bonus: float, exact: bool, wanted: Sequence[np.ndarray] | None = None
 ) -> list[list[Span]]:
     """Each sentence's tree, from all of its tests or from few. Its `wanted` rows are scored either way."""
     if exact:
-        charting.score({i: np.arange(len(chart.tests)) for i, chart in enumerate(charting.charts)})
-        return [list(map(tuple, chart.decode(chart.scores(bonus)).tolist())) for chart in charting.charts]
+        return [tree for (tree,) in ranked_trees(charting, bonus, 1)]
     charting.score(dict(enumerate(wanted or [])))
     return _search(charting, bonus, wanted)

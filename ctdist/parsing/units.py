@@ -7,13 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctdist.corpus.normalize import PUNCTUATION
-from ctdist.trees import Span
+from ctdist.corpus.normalize import PUNCTUATION, Normalized
+from ctdist.trees import Span, Tree
 
-_PREFIXES = frozenset("$ # £ € ¥".split())
-_MARKS = PUNCTUATION | _PREFIXES | {"...", "[", "]"}
+PREFIXES = frozenset("$ # £ € ¥".split())
+_MARKS = PUNCTUATION | PREFIXES | {"...", "[", "]"}
 # After these, 's is a verb, and begins a phrase of its own.
 _SUBJECTS = frozenset("it that he she there here what who let".split())
+
+
+def with_dashes(words: list[str]) -> list[str]:
+    """For raw text. Our tokens keep their hyphens, so one that stands alone there is a dash."""
+    return ["--" if word == "-" else word for word in words]
 
 
 @dataclass(frozen=True)
@@ -24,18 +29,20 @@ class Units:
     ends: np.ndarray  # [units + 1], the first being 0
 
     @classmethod
-    def of(cls, words: Sequence[str]) -> Units:
-        """Takes normalised words, of which there must be one or more."""
+    def of(cls, words: Sequence[str], clitics: bool = True) -> Units:
+        """Takes one normalised word or more. Without `clitics`, 's and n't are units of their own."""
         starts, ends = [], [0]
         for i, word in enumerate(words):
             before, after = words[i - 1] if i else ",", words[i + 1] if i + 1 < len(words) else ","
             touches = 0 < i == ends[-1]
-            clitic = word in ("'", "n't") or (word == "'s" and before not in _SUBJECTS)
+            clitic = word == "'" or (
+                clitics and (word == "n't" or (word == "'s" and before not in _SUBJECTS))
+            )
             # Some treebanks split "well-known" in three.
             hyphen = word == "-" and after not in _MARKS
-            if touches and (clitic or hyphen or before == "-" or before in _PREFIXES):
+            if touches and (clitic or hyphen or before == "-" or before in PREFIXES):
                 ends[-1] = i + 1
-            elif word not in _MARKS or (word in _PREFIXES and after not in _MARKS):
+            elif word not in _MARKS or (word in PREFIXES and after not in _MARKS):
                 starts.append(i)
                 ends.append(i + 1)
         if not starts:
@@ -66,3 +73,7 @@ class Units:
         """The distinct spans [k, 2] of two units or more. A unit goes where its first token does."""
         found = np.searchsorted(self.starts[:-1], np.array(list(spans), int).reshape(-1, 2))
         return np.unique(found[found[:, 1] - found[:, 0] > 1], axis=0)
+
+    def from_tree(self, tree: Tree, normalized: Normalized) -> np.ndarray:
+        """As `from_tokens`, for a tree over the tokens as they were before normalising."""
+        return self.from_tokens(np.searchsorted(normalized.positions, [node[1:] for node in tree.nodes]))

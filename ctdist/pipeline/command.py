@@ -1,4 +1,4 @@
-"""`ctdist run`: train a judge, refine it, distil it, and score each stage."""
+"""`ctdist run`: train a judge, refine it, teach other parsers by it, and score each stage."""
 
 import logging
 import shutil
@@ -20,8 +20,9 @@ from ctdist.options import (
     shared,
 )
 from ctdist.parsing.rules import Rules
+from ctdist.pipeline.generating import Generating
 from ctdist.pipeline.scoring import Scoring
-from ctdist.pipeline.stages import DISTILL, LABELS, REALFAKE, REFINE, Stage, finished
+from ctdist.pipeline.stages import DISTILL, LABELS, REALFAKE, REFINE, RNNG, RNNG_LABELS, Stage, finished
 from ctdist.pipeline.teaching import Teaching
 from ctdist.training import runs
 from ctdist.training.ranks import join
@@ -80,20 +81,24 @@ def main(options: RunOptions) -> None:
         if options.model
         else storage.encoder_source(options.realfake.encoder)
     )
-    later = {"teach": LABELS, "distill": DISTILL}
+    later = {"teach": LABELS, "distill": DISTILL, "label": RNNG_LABELS, "rnng": RNNG}
     with runs.claim(out, "run", options, inputs, storage.fingerprint(start), ranks, later):
         # Sharding for later stages comes first, so that its faults do not wait for training.
         if options.until != "realfake":
             text = runs.shards_of(options.sentences, out / "sentences", options.refine, ranks)
             Order(text, options.refine)
-        teaching = Teaching(options, ranks) if options.until == "distill" else None
+        pupils: list[Teaching | Generating] = []
+        if options.until == "distill" or (options.until, options.label.teacher) == ("rnng", "student"):
+            pupils.append(Teaching(options, ranks))
+        if options.until == "rnng":
+            pupils.append(Generating(options, ranks))
         if not options.model:
             realfake.main(options.realfake)
         for restart in range(options.restarts if options.until != "realfake" else 0):
             seed, folder = options.seed + restart, str(out / Stage(REFINE, restart).name)
             refine.main(replace(options.refine, sentences=[str(text.folder)], seed=seed, out=folder))
-        if teaching:
-            teaching.run()
+        for pupil in pupils:
+            pupil.run()
         # An earlier command may have gone further than this one's --until.
         stages = ranks.first(lambda: finished(out, options.restarts))
         ranks.first(lambda: _publish(stages, out))

@@ -4,8 +4,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 REALFAKE, REFINE, DISTILL, STUDENT = "realfake", "refine", "distill", "student"
-LABELS = "labels"
-TITLES = {REALFAKE: "real/fake", REFINE: "refined", DISTILL: "first student", STUDENT: "student"}
+RNNG, URNNG, JOINT_RNNG, JOINT_URNNG = "rnng", "urnng", "joint-rnng", "joint-urnng"
+LABELS, RNNG_LABELS = "labels", "rnng-labels"
+TITLES = {
+    REALFAKE: "real/fake",
+    REFINE: "refined",
+    DISTILL: "first student",
+    STUDENT: "student",
+    RNNG: "RNNG",
+    URNNG: "URNNG",
+    JOINT_RNNG: "joint RNNG",
+    JOINT_URNNG: "joint URNNG",
+}
 
 
 class Stage(NamedTuple):
@@ -27,5 +37,5 @@ class Stage(NamedTuple):
 
 def finished(out: Path, restarts: int) -> list[Stage]:
     """In order of training, within each restart."""
-    stages = [Stage(kind, n) for kind in TITLES for n in range(restarts if kind in (REFINE, DISTILL) else 1)]
+    stages = [Stage(kind, restart) for kind in TITLES for restart in range(restarts)]
     return [stage for stage in stages if (out / stage.name / "model").exists()]

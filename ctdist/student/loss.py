@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ctdist.charts.inside import marginals
-from ctdist.judge.batch import send, under_budget
-from ctdist.student.model import Reading, charts_of
+from ctdist.charts.scores import charts_of, with_slopes
+from ctdist.judge.batch import under_budget
+from ctdist.student.model import Reading
 
 # The compiled loops assume finite numbers.
 _FORBIDDEN = -1e4
@@ -47,11 +48,10 @@ class TreeLoss:
     def __call__(self, head: nn.Module, device: torch.device) -> Tensor:
         scores = head(self.readings)
         value, slopes = 0.0, []
-        for chart, tree in zip(charts_of(scores, self.readings), self.trees, strict=True):
+        charts = charts_of(scores, [len(reading.units) for reading in self.readings])
+        for chart, tree in zip(charts, self.trees, strict=True):
             every, expected = marginals(chart)
             agreeing, wanted = marginals(chart + _FORBIDDEN * _crossing(tree, len(chart)))
             value += every - agreeing
-            slopes.append((expected - wanted).ravel())
-        # Marginals are the gradient of a log total, so autograd need not walk the charts.
-        linear = (scores * send(np.concatenate(slopes, dtype=np.float32), device)).sum()
-        return self.weight * (linear - linear.detach() + float(value))
+            slopes.append(expected - wanted)
+        return self.weight * with_slopes(value, scores, slopes)

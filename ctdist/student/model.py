@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctdist.charts.scores import pair_scores
 from ctdist.judge.batch import send
 from ctdist.judge.dropout import dropout
 from ctdist.judge.scorer import Scorer
@@ -81,14 +82,6 @@ class Head(nn.Module):
         edges = [np.stack([r.units.starts, r.units.ends]) + offsets[i] for i, r in enumerate(readings)]
         starts, ends = send(np.concatenate(edges, 1), rows.device)
         sizes = [len(reading.units) + 1 for reading in readings]
-        pairs = zip(opening[starts].split(sizes), closing[ends].split(sizes), strict=True)
         # Under ZeRO-3 each call of a module is an exchange, so ranks must not make one for each sentence.
         weights = self.score(torch.eye(_WIDTH, device=rows.device))
-        return torch.cat([((a[:, None] + b).relu_() @ weights).flatten() for a, b in pairs]).float()
-
-
-def charts_of(scores: Tensor, readings: Sequence[Reading]) -> list[np.ndarray]:
-    """The head's output as a chart for each sentence."""
-    sizes = np.array([len(reading.units) + 1 for reading in readings])
-    flat = np.split(scores.detach().cpu().numpy().astype(float), np.cumsum(sizes**2)[:-1])
-    return [chart.reshape(size, size) for chart, size in zip(flat, sizes, strict=True)]
+        return pair_scores(opening[starts], closing[ends], sizes, weights)

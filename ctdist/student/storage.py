@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 
-from ctdist.errors import InputError, reason
+from ctdist.errors import InputError
 from ctdist.judge import storage
 from ctdist.judge.model import Encoder
 from ctdist.student.model import Head
@@ -45,14 +44,15 @@ def model_files(encoder: Encoder) -> dict[str, bytes]:
     return files | {f"model.{_VARIANT}.safetensors": save(weights, {"format": "pt"})}
 
 
-def load_student(folder: Path) -> tuple[Encoder, Head]:
+def load_frozen(folder: Path) -> Encoder:
     network, tokenizer, missing = storage.load_network(transformers.AutoModel, folder, variant=_VARIANT)
     if lost := [key for key in missing if "pooler" not in key]:
         raise InputError(f"{folder}: the encoder's weights lack {lost[0]}")
-    head, path = Head(network.config.hidden_size), folder / "model.safetensors"
-    try:
-        head.load_state_dict(load_file(path))
-    except (SafetensorError, RuntimeError, OSError) as error:
-        raise InputError(f"{path}: cannot load the student: {reason(error)}") from None
-    storage.check_finite(head.state_dict().values(), path)
-    return _encoder(network, tokenizer), head.eval()
+    return _encoder(network, tokenizer)
+
+
+def load_student(folder: Path) -> tuple[Encoder, Head]:
+    encoder = load_frozen(folder)
+    head = Head(encoder.classifier.config.hidden_size)
+    storage.load_weights(head, folder, "student")
+    return encoder, head.eval()

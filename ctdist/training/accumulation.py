@@ -34,7 +34,7 @@ class Accumulator:
         """Leaves the gradient with the back end, and returns this rank's term of the loss."""
         with self.backend.hardware.kernels():
             while (value := self._attempt(loss, seed)) is None:
-                self.backend.optimizer.zero_grad()
+                self.backend.forget()
         return value
 
     def _attempt(self, loss: Loss, seed: int) -> float | None:

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -48,11 +48,14 @@ class Backend:
         self.parameters = dict(task.network.named_parameters())
 
     def _prepare(self, module: nn.Module) -> None:
-        self.module = self.ranks.accelerator.prepare_model(module) if self.ranks.size > 1 else module
-        self.optimizer = self._adam(module)
+        self.module = self._replicate(module)
+        self.optimizer = self._adam(module.parameters())
 
-    def _adam(self, module: nn.Module) -> torch.optim.Adam:
-        return torch.optim.Adam(module.parameters(), 0.0, (0.9, 0.999), 1e-6, fused=not self.hardware.basic)
+    def _replicate(self, module: nn.Module) -> nn.Module:
+        return self.ranks.accelerator.prepare_model(module) if self.ranks.size > 1 else module
+
+    def _adam(self, weights: Iterable[Any]) -> torch.optim.Adam:
+        return torch.optim.Adam(weights, 0.0, (0.9, 0.999), 1e-6, fused=not self.hardware.basic)
 
     def exchanges(self, last: bool) -> bool:
         """Whether a pass makes collective calls."""
@@ -73,6 +76,10 @@ class Backend:
 
     def _step(self) -> None:
         self.optimizer.step()
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops the gradient so far."""
         self.optimizer.zero_grad()
 
     def whole(self, name: str, kind: str) -> Tensor:
@@ -104,6 +111,36 @@ class Backend:
             state[kind].copy_(value)
 
 
+class Grouped(Backend):
+    """DDP, with the task's own rule for each group of weights. Plain SGD has no state to keep."""
+
+    def _prepare(self, module: nn.Module) -> None:
+        def parts(sgd: bool) -> list[dict[str, Any]]:
+            return [
+                {"params": [weight for weight, own in group.rates.items() if own == rate], "multiple": rate}
+                for group in self.task.groups
+                for rate in dict.fromkeys(group.rates.values())
+                if group.sgd == sgd
+            ]
+
+        self.module, self.optimizer = self._replicate(module), self._adam(parts(sgd=False))
+        self._optimizers: list[torch.optim.Optimizer] = [self.optimizer]
+        if plain := parts(sgd=True):
+            self._optimizers.append(torch.optim.SGD(plain, 0.0))
+
+    def update(self, rate: float) -> None:
+        for group in self.task.groups:
+            nn.utils.clip_grad_norm_(list(group.rates), group.clip)
+        for optimizer in self._optimizers:
+            for part in optimizer.param_groups:
+                part["lr"] = rate * part["multiple"]
+            optimizer.step()
+        self.forget()
+
+    def forget(self) -> None:
+        self.module.zero_grad()
+
+
 class Fsdp(Backend):
     sharded = True
 
@@ -122,7 +159,7 @@ class Fsdp(Backend):
         model: Any = self.task.model
         model.wrap_layers(wrap)
         self.module = fully_shard(module, mesh=mesh)
-        self.optimizer = self._adam(module)
+        self.optimizer = self._adam(module.parameters())
 
     def whole(self, name: str, kind: str) -> Tensor:
         shard: Any = super().whole(name, kind)
@@ -144,7 +181,7 @@ class DeepSpeed(Backend):
         os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
         # Its collective calls would each print one of these.
         warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated", FutureWarning)
-        self.optimizer = self._adam(module)
+        self.optimizer = self._adam(module.parameters())
         config = {
             "zero_optimization": self.ranks.launch.zero,
             "train_micro_batch_size_per_gpu": 1,  # required, but the loop does the batching

@@ -22,6 +22,7 @@ from ctdist.folders import check_version, sync, whole
 FORMAT_VERSION = 1
 MANIFEST = "checkpoint.json"
 WEIGHT = "weight"
+SELECTION = "selection"
 
 _MODEL_FILES = "model-files"
 

@@ -12,7 +12,7 @@ from ctdist.hardware import Hardware, out_of_memory
 from ctdist.options import TrainingOptions
 from ctdist.training import checkpoint, saving, signals
 from ctdist.training.accumulation import Accumulator
-from ctdist.training.backends import BACKENDS, Backend
+from ctdist.training.backends import BACKENDS, Backend, Grouped
 from ctdist.training.metrics import Recorder, Report
 from ctdist.training.ranks import Ranks
 from ctdist.training.task import Task
@@ -29,6 +29,11 @@ def learning_rate(options: TrainingOptions, step: int, steps: int) -> float:
     return options.learning_rate * min(1.0, rise, fall)
 
 
+def _share(task: Task, done: int) -> float:
+    """How much of the scheduled rate the next step takes, or 0 if there is no next step."""
+    return 0.0 if done == task.steps else task.selection.share if task.selection else 1.0
+
+
 def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware) -> None:
     """Trains from the run's newest checkpoint, if it has one, and writes the run's model."""
     out = Path(options.out)
@@ -36,7 +41,7 @@ def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware
         backend, start = _resume(task, out, ranks, hardware)
         with signals.noted():
             done = _steps(backend, start, options)
-            if done == task.steps:
+            if not _share(task, done):
                 final = out / saving.CHECKPOINTS / checkpoint.name_of(done)
                 ranks.first(lambda: checkpoint.Checkpoint(final).export(out / "model", task.adjust))
                 log.info("Wrote %s", out / "model")
@@ -52,16 +57,20 @@ def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware
 
 
 def _resume(task: Task, out: Path, ranks: Ranks, hardware: Hardware) -> tuple[Backend, int]:
-    if ranks.size > 1 or ranks.launch.backend != "DDP":
+    if task.groups and ranks.launch.backend != "DDP":
+        log.info("Training on %d ranks with DDP, since this model is too small to shard", ranks.size)
+    elif ranks.size > 1 or ranks.launch.backend != "DDP":
         stage = f" ZeRO-{ranks.launch.zero['stage']}" if ranks.launch.zero else ""
         log.info("Training on %d ranks with %s%s", ranks.size, ranks.launch.backend, stage)
     if saved := saving.latest(out, ranks):
         log.info("Resuming %s after step %d", out, saved.step)
         # Not strictly, since a tied weight is saved under one of its names.
         task.network.load_state_dict(saved.weights(), strict=False)
-    backend = BACKENDS[ranks.launch.backend](task, ranks, hardware)
+    backend = (Grouped if task.groups else BACKENDS[ranks.launch.backend])(task, ranks, hardware)
     if saved:
         backend.restore(saved.step, saved.tensor)
+        if selection := task.selection:
+            selection.state = {name: saved.tensor(name, checkpoint.SELECTION) for name in selection.state}
     return backend, saved.step if saved else 0
 
 
@@ -74,14 +83,14 @@ def _steps(backend: Backend, start: int, options: TrainingOptions) -> int:
         saver = stack.enter_context(closing(saving.Saver(out, backend, options.keep_checkpoints, start)))
         work = stack.enter_context(closing(task.work(range(start, task.steps), backend.weights)))
         done, saved_at, reported = start, time.monotonic(), ranks.waited
-        while done < task.steps:
+        while share := _share(task, done):
             try:
                 loss = next(work)
                 # Dropout follows from the step too, so a resumed run repeats an unbroken one.
                 value = accumulate(loss, Random(f"{options.seed} {done} {ranks.index}").getrandbits(63))
             except Stopped:
                 break
-            rate = learning_rate(options, done, task.steps)
+            rate = share * learning_rate(options, done, task.steps)
             backend.update(rate)
             done += 1
 
@@ -94,6 +103,8 @@ def _steps(backend: Backend, start: int, options: TrainingOptions) -> int:
             reported = waited
             if not math.isfinite(total := sum(report.loss for report in reports)):
                 raise InputError(f"{out}: the loss is {total} at step {done}; try a lower rate in a new run")
+            if task.selection:
+                task.selection.review(done, last=done == task.steps)
             if recorder:
                 recorder.record(done, rate, reports)
             if any(report.save_failed for report in reports):

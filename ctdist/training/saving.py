@@ -10,7 +10,7 @@ from ctdist.errors import InputError, reason
 from ctdist.folders import PARTIAL, remove, sync
 from ctdist.training import checkpoint
 from ctdist.training.backends import MOMENTS, Backend
-from ctdist.training.checkpoint import WEIGHT, Checkpoint
+from ctdist.training.checkpoint import SELECTION, WEIGHT, Checkpoint
 from ctdist.training.metrics import METRICS
 from ctdist.training.ranks import Ranks, deal
 
@@ -58,6 +58,8 @@ class Saver:
                 tensors[key] = tensor.to("cpu", copy=True).contiguous()
         if ranks.index == 0:
             tensors |= {(name, WEIGHT): buffer.to("cpu", copy=True) for name, buffer in backend.buffers()}
+            if selection := backend.task.selection:
+                tensors |= {(name, SELECTION): tensor.clone() for name, tensor in selection.state.items()}
         self.step, self._writing = step, self._writer.submit(self._write, step, tensors)
 
     @property

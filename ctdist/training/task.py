@@ -9,6 +9,8 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from ctdist.training.selection import Selection
+
 Weights = Callable[[], Iterable[tuple[str, Tensor]]]
 """The network's whole weights as they are now. Where they are sharded, every rank must ask."""
 
@@ -26,6 +28,16 @@ class Loss(Protocol):
 
 
 Work = Callable[[range, Weights], Generator[Loss, None, None]]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Weights with a rule of their own, whose gradient is clipped as one."""
+
+    rates: Mapping[nn.Parameter, float]
+    """As multiples of the loop's rate."""
+    clip: float
+    sgd: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,3 +60,7 @@ class Task:
     """The stage's own metrics for the step just taken."""
     adjust: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict
     """From the last checkpoint's weights to the exported model's."""
+    groups: Sequence[Group] = ()
+    """In place of plain Adam. Such a model is never sharded, so it must be small."""
+    selection: Selection | None = None
+    """Chooses the exported weights. It reads the network, and so needs `groups`."""

@@ -12,6 +12,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import commands
+import generators
 import judges
 import students
 import torch
@@ -25,6 +26,12 @@ def rows(options):
     words, repeats = options.words, options.repeats
     peers = {"supar": commands.supar_cky, "torch_struct": commands.torch_struct_cky}
     shard = {"datasets.map": partial(commands.sharding, False), "ctdist": partial(commands.sharding, True)}
+
+    def urnng(paper):
+        plain = partial(generators.plain, paper)
+        sides = {"plain, fp32": partial(plain, False), "plain": partial(plain, True)}
+        return sides | {"ctdist": partial(generators.ours, paper)}, [*words, "2-60"], min(3, repeats)
+
     return {
         "exact": ({"transformers": judges.plain_scoring, "ctdist": judges.our_scoring}, words, repeats),
         "parse": (
@@ -44,6 +51,8 @@ def rows(options):
         ),
         "student": ({"transformers": students.plain, "ctdist": students.ours}, [*words, "2-100"], repeats),
         "lines": ({"ctdist": students.command}, options.lines, 1),
+        "urnng": urnng(paper=False),
+        "urnng-650": urnng(paper=True),
         "batching": ({"ctdist": judges.batching}, ["8-40"], repeats),
         "shard": (shard, options.sizes[:1], 1),
         "shard-all": ({"ctdist": shard["ctdist"]}, options.sizes[1:], 1),
@@ -63,6 +72,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", help="default: all")
     parser.add_argument("--model", help="a judge, or an encoder's name")
+    parser.add_argument("--rnng", help="an RNNG with a BiLSTM, for `urnng` (default: a random one)")
     parser.add_argument("--text", nargs="+", default=[SAMPLE_TEXT], help="sentences for the judge")
     parser.add_argument("--raw", nargs="+", help="prose to shard and to batch (default: --text)")
     parser.add_argument("--gold", nargs="+", default=[SAMPLE_TREES], help="trees to evaluate")
@@ -76,7 +86,10 @@ def main():
     )
     parser.add_argument("--chart-tokens", type=int, default=200_000 * scale, help="in `parse` and `refine`")
     parser.add_argument(
-        "--steps", type=int, default=2 if scale == 1 else 50, help="in a timing of `realfake`"
+        "--steps",
+        type=int,
+        default=2 if scale == 1 else 50,
+        help="in a timing of `realfake`, and half of `urnng`'s",
     )
     parser.add_argument("--sizes", nargs="+", default=["0.5M", "5M"], help="sentences to shard")
     parser.add_argument("--lines", nargs="+", default=["10000"], help="for a student's `ctdist parse`")

@@ -1,0 +1,1 @@
+"""RNNG and URNNG: a generator of sentences with their trees, and a network that infers the trees."""
