@@ -194,8 +194,10 @@ class RnngOptions(TrainingOptions, CorpusOptions):
     steps: int | None = option(None, "the most updates in each stage, in place of its epochs", least=1)
     samples: int = option(8, "trees drawn for each sentence", least=2, most=1_000)
     optimizer: Literal["adam", "sgd"] = option("adam", "the generator's; q always takes Adam")
-    learning_rate: float = option(3e-3, "the generator's rate after the warm-up", least=1e-9)
-    q_learning_rate: float = option(2e-3, "q's rate on trees", least=0)
+    learning_rate: float = option(6e-3, "the generator's rate after the warm-up", least=1e-9)
+    q_learning_rate: float | None = option(
+        None, "q's rate on trees (default: 5e-3, or 1e-3 over an encoder)", least=0
+    )
     elbo_learning_rate: float | None = option(
         None, "the generator's rate on the ELBO (default: a tenth, or from scratch the same)", least=1e-9
     )

@@ -61,7 +61,7 @@ def _train(
             )
 
     every = options.validate_every or min(order.steps_per_epoch, _MOST_STEPS_UNCHECKED)
-    selection, (rate, q_rate) = Selection(model, measure, every), stage.rates
+    selection, (rate, q_rate) = Selection(model, measure, every), stage.rates(model.shape)
     log.info(
         "%s: %d sentences, a vocabulary of %d, width %d, dropout %g, up to %d steps",
         stage.name, len(order.rows), len(reader.vocabulary), model.shape.width, model.p.dropout, stage.steps,

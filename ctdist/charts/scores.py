@@ -1,16 +1,18 @@
 """Between a network's span scores, which are laid end to end in one tensor, and each sentence's chart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 
-def pair_scores(opening: Tensor, closing: Tensor, sizes: list[int], weights: Tensor) -> Tensor:
+def pair_scores(
+    opening: Tensor, closing: Tensor, sizes: list[int], score: Callable[[Tensor], Tensor]
+) -> Tensor:
     """Each sentence's [size, size] scores, by a hidden layer that sums a row for each edge of the span."""
     pairs = zip(opening.split(sizes), closing.split(sizes), strict=True)
-    return torch.cat([((a[:, None] + b).relu_() @ weights).flatten() for a, b in pairs]).float()
+    return torch.cat([score((a[:, None] + b).relu_()).flatten() for a, b in pairs]).float()
 
 
 def charts_of(scores: Tensor, lengths: Sequence[int]) -> list[np.ndarray]:

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ctdist.generative.plan import Plan
 from ctdist.generative.recurrence import recur
+from ctdist.generative.softmax import log_chances
 from ctdist.judge.batch import send
 from ctdist.judge.dropout import dropout
 
@@ -50,12 +51,12 @@ class Generator(nn.Module):
                 # A mask belongs to a word, so that samples differ by their trees and not by luck.
                 states = states * dropout(torch.ones_like(rows), self.dropout).index_select(0, plan.rows)
 
-        following = ids[plan.rows[plan.shifting] + 1, None]
-        words = self.words(states.index_select(0, plan.shifting)).log_softmax(1).gather(1, following)
+        following = ids[plan.rows[plan.shifting] + 1]
+        words = log_chances(states.index_select(0, plan.shifting), self.words, following)
         totals = torch.zeros(plan.trees, dtype=self.start.dtype, device=rows.device)
         (word_trees, slots), (action_trees, state, kind, closed) = plan.shifts, plan.choices
         odds = self.actions(states).to(totals).flatten().index_select(0, 2 * state + kind)
         return (
-            totals.index_add(0, word_trees, words.to(totals).flatten().index_select(0, slots)),
+            totals.index_add(0, word_trees, words.index_select(0, slots)),
             totals.index_add(0, action_trees, functional.logsigmoid(odds * (2 * closed - 1))),
         )

@@ -47,4 +47,6 @@ class Recurrent(nn.Module):
                 states.append(lstm(padded)[0].flatten(0, 1).index_select(0, wanted))
         # The layer is linear, so it can take each gap once, and not each span's difference.
         edges = self.hidden(dropout(torch.cat(states, 1), self.dropout * self.training))
-        return pair_scores(self.bias.to(edges) - edges, edges, sizes.tolist(), self.score)
+        # Not a matrix product, for which oneDNN would build a kernel for each length.
+        weights = self.score.to(edges)
+        return pair_scores(self.bias.to(edges) - edges, edges, sizes.tolist(), lambda h: (h * weights).sum(2))

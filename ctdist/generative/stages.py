@@ -7,6 +7,7 @@ import numpy as np
 from ctdist.corpus.normalize import normalize
 from ctdist.corpus.treebank import Treebank
 from ctdist.generative.loss import ElboLoss, JointLoss
+from ctdist.generative.model import Shape
 from ctdist.generative.text import Suited, Text
 from ctdist.generative.words import Reader, binary_spans
 from ctdist.options import RnngOptions
@@ -27,10 +28,10 @@ class Supervised:
         epochs = self.options.epochs or Suited(self.text.counts.total()).epochs
         return self.options.steps or epochs * self.text.order.steps_per_epoch
 
-    @property
-    def rates(self) -> tuple[float, float]:
+    def rates(self, shape: Shape) -> tuple[float, float]:
         """p's and q's."""
-        return self.options.learning_rate, self.options.q_learning_rate
+        given = self.options.q_learning_rate
+        return self.options.learning_rate, (1e-3 if shape.encoder else 5e-3) if given is None else given
 
     def loss(self, reader: Reader, step: int, rows: list[int], weight: float) -> JointLoss:
         trees = list(map(self.treebank.tree, rows))
@@ -55,8 +56,7 @@ class Elbo:
         epochs = self.options.elbo_epochs or (suited.epochs if self.scratch else suited.elbo_epochs)
         return self.options.steps or epochs * self.text.order.steps_per_epoch
 
-    @property
-    def rates(self) -> tuple[float, float]:
+    def rates(self, shape: Shape) -> tuple[float, float]:
         rate = self.options.elbo_learning_rate or self.options.learning_rate / (1 if self.scratch else 10)
         return rate, self.options.elbo_q_learning_rate
 

@@ -61,11 +61,11 @@ class Suited:
 
     @property
     def dropout(self) -> float:
-        return 0.4 if self.words < 300_000 else 0.2
+        return 0.4 if self.words < 300_000 else 0.1
 
     @property
     def epochs(self) -> int:
-        return min(18, math.ceil(7_000_000 / max(1, self.words)))
+        return min(18, math.ceil(5_000_000 / max(1, self.words)))
 
     @property
     def elbo_epochs(self) -> int:

@@ -84,4 +84,4 @@ class Head(nn.Module):
         sizes = [len(reading.units) + 1 for reading in readings]
         # Under ZeRO-3 each call of a module is an exchange, so ranks must not make one for each sentence.
         weights = self.score(torch.eye(_WIDTH, device=rows.device))
-        return pair_scores(opening[starts], closing[ends], sizes, weights)
+        return pair_scores(opening[starts], closing[ends], sizes, lambda hidden: hidden @ weights)
