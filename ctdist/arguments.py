@@ -29,7 +29,9 @@ _REQUIRED = {
 }
 _SECTIONS = {spec.name: spec.type for spec in fields(RunOptions) if not spec.metadata}
 # `run` gives these to its stages, so a recipe cannot set them for one stage alone.
-_RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"trees", "stage"}
+_RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"trees"}
+# The `label` section decides these.
+_DECIDED = {"rnng": {"stage", "validation", "limit"}}
 
 
 class _Parser(jsonargparse.ArgumentParser):
@@ -43,7 +45,7 @@ def _add(parser: _Parser, kind: Any, prefix: str = "", skip: Collection[str] = (
         if spec.name in skip:
             continue
         if spec.name in _SECTIONS:
-            _add(parser, spec.type, f"{spec.name}.", _RUN_WIDE)
+            _add(parser, spec.type, f"{spec.name}.", _RUN_WIDE | _DECIDED.get(spec.name, set()))
             continue
         name, default, text = flag(prefix + spec.name), getattr(defaults, spec.name), spec.metadata["help"]
         if spec.name == "paths":

@@ -85,7 +85,8 @@ def _submit_pipeline(arguments: list[str]) -> None:
     launch, own = _take("--launch", "multi-node", arguments)
     _launch_file(launch)
     options = _options("run", own)
-    files.expand(options.corpus + options.sentences + options.gold + options.label.text)
+    files.expand(options.corpus + options.sentences + options.gold)
+    files.expand(options.label.text + options.label.validation)
 
     def submit(more_flags: list[str], more_arguments: list[str]) -> str:
         script = str(folders.bundled("slurm") / "run.sh")

@@ -299,6 +299,7 @@ class TeachingOptions(Options):
 class LabellingOptions(Options):
     teacher: Literal["student", "judge"] = option("student", "whose trees the RNNG learns from")
     text: list[str] = option([], "the text that it parses for the RNNG (default: that of --sentences)")
+    validation: list[str] = option([], "text to choose the RNNG's weights by (default: 3%% held out)")
     limit: int = option(100_000, "the most sentences of that text", least=1)
 
 

@@ -122,7 +122,8 @@ def main(options: RnngOptions) -> None:
         machine = hardware.choose(options.precision, ranks.device, options.kernels)
         stages, validation = _stages(options, out, ranks), []
         if options.validation:
-            given = Order(runs.shards_of(options.validation, out / "validation", options, ranks), options)
+            whole = replace(options, limit=None)
+            given = Order(runs.shards_of(options.validation, out / "validation", whole, ranks), whole)
             validation = list(map(given.words, given.rows.tolist()))
         # The larger count of each word, since the two stages' texts are often the same.
         counts: Counter[str] = stages[0].text.counts | stages[-1].text.counts

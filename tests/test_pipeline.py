@@ -103,8 +103,9 @@ def test_a_finished_run_goes_on_from_its_student_to_urnng(ctdist, refused, comma
     assert "rnng.steps was 2, not 3" in refused(*command, *RNNG, "--rnng.steps", 3, "--out", out)
 
 
-def test_each_judge_and_their_vote_teach_an_rnng(ctdist, command, tmp_path):
+def test_each_judge_and_their_vote_teach_an_rnng(ctdist, command, text, tmp_path):
     judges = ["--label.teacher", "judge", "--label.text", SAMPLE_TREES, "--rnng.max-words", 9]
+    judges += ["--label.validation", text]
     report = Job(*command, *RNNG, *judges, "--out", tmp_path, ranks=2).finish().out
     assert rows(report)[5:] == [
         "RNNG", "RNNG 1", "RNNG, vote", "URNNG", "URNNG 1", "URNNG, vote", "joint RNNG", "joint URNNG",

@@ -22,6 +22,7 @@ from jobs import (
     weights,
 )
 from slurm_cluster import Cluster
+from test_rnng import arguments as rnng_arguments
 
 pytestmark = pytest.mark.slow
 
@@ -75,6 +76,17 @@ def test_a_signalled_job_saves_requeues_and_ends_as_an_unbroken_one(slurm, long_
     assert "Requeueing" in log and f"Resuming {run} after step {saved_steps(run)[0]}" in log
     assert "2 ranks with DDP" in log and "\r" not in log and "\x1b" not in log and "Traceback" not in log
     assert_same_run(run, unbroken, exact=True)
+
+
+def test_an_rnng_job_is_requeued_and_ends_as_an_unbroken_one(slurm, tmp_path):
+    command, run = rnng_arguments("--steps", 200, "--validate-every", 50, "--out"), tmp_path / "run"
+    Job(*command, tmp_path / "unbroken", ranks=2).finish()
+    job = slurm.submit("--nodes=2", "slurm/rnng.sh", *command[1:], run)
+    training(slurm, job, run)
+    slurm("scancel", "--signal=USR1", job)
+    assert slurm.wait(job) == ["COMPLETED"], slurm.logs()
+    assert f"Resuming {run} after" in slurm.output(job)
+    assert_same_run(run, tmp_path / "unbroken", exact=True)
 
 
 @pytest.mark.parametrize("partition", ["main", "graceful"])

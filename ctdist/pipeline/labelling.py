@@ -6,6 +6,7 @@ import numpy as np
 
 from ctdist.corpus.order import Order
 from ctdist.corpus.passages import Sentence
+from ctdist.corpus.shards import Shards
 from ctdist.folders import remove
 from ctdist.judge.storage import load_settings
 from ctdist.options import CorpusOptions, InputOptions, RunOptions, SelectionOptions, TrainingOptions, shared
@@ -15,24 +16,24 @@ from ctdist.training import runs
 from ctdist.training.ranks import Ranks
 
 
+def sentences_of(
+    paths: list[str], selection: SelectionOptions, shards: str, labels: str, options: RunOptions, ranks: Ranks
+) -> Shards:
+    """`shards` and `labels` name the run's folders for the sentences and for their trees."""
+    out = Path(options.out)
+    # Until they are labelled, the settings that chose these sentences may have changed.
+    ranks.first(lambda: None if (out / labels).exists() else remove(out / shards))
+    chosen = CorpusOptions(**shared(options, InputOptions), **shared(selection, SelectionOptions))
+    return runs.shards_of(paths, out / shards, chosen, ranks)
+
+
 class Labelling:
     def __init__(
-        self,
-        paths: list[str],
-        selection: SelectionOptions,
-        shards: str,
-        labels: str,
-        options: RunOptions,
-        ranks: Ranks,
+        self, text: Shards, selection: SelectionOptions, labels: str, options: RunOptions, ranks: Ranks
     ) -> None:
-        """`shards` and `labels` name the run's folders for the sentences and for their trees."""
-        self.options, self.ranks, self.out = options, ranks, Path(options.out)
-        self.folder, chosen = self.out / labels, shared(selection, SelectionOptions)
-        # Until they are labelled, the settings that chose these sentences may have changed.
-        ranks.first(lambda: None if self.folder.exists() else remove(self.out / shards))
-        reading = CorpusOptions(**shared(options, InputOptions), **chosen)
-        self.text = runs.shards_of(paths, self.out / shards, reading, ranks)
-        self.rows = Order(self.text, TrainingOptions(**chosen)).rows
+        self.options, self.ranks, self.out, self.text = options, ranks, Path(options.out), text
+        self.folder = self.out / labels
+        self.rows = Order(text, TrainingOptions(**shared(selection, SelectionOptions))).rows
 
     def label(self, stage: Stage, rows: np.ndarray | None = None) -> Path:
         path, rows = self.folder / f"{stage.name}.txt", self.rows if rows is None else rows

@@ -9,7 +9,7 @@ from ctdist import distill
 from ctdist.corpus.order import Order
 from ctdist.judge.storage import encoder_source
 from ctdist.options import JobOptions, RunOptions, TrainingOptions, shared
-from ctdist.pipeline.labelling import Labelling
+from ctdist.pipeline.labelling import Labelling, sentences_of
 from ctdist.pipeline.stages import DISTILL, LABELS, REFINE, STUDENT, Stage
 from ctdist.training.ranks import Ranks
 
@@ -21,7 +21,8 @@ class Teaching:
         # Real/fake training has made the judge's states a better guide to syntax than its encoder's were.
         self.encoder = encoder_source(student.encoder) if student.encoder else options.refine.model
         selection = replace(student, limit=options.teach.student_sentences)
-        self.labelling = Labelling(options.sentences, selection, "student-sentences", LABELS, options, ranks)
+        text = sentences_of(options.sentences, selection, "student-sentences", LABELS, options, ranks)
+        self.labelling = Labelling(text, selection, LABELS, options, ranks)
         self._judges_rows(0)
 
     def _judges_rows(self, restart: int) -> np.ndarray:
