@@ -17,7 +17,7 @@ def main(options: FetchOptions) -> None:
         # Loading downloads exactly the files that training reads, and proves them whole.
         storage.load_encoder(storage.encoder_source(encoder))
         log.info("%s now loads without a network", encoder)
-    for source in options.corpus + options.sentences + options.label.text:
+    for source in options.corpus + options.sentences + options.label.text + options.label.validation:
         if source.startswith(DATASET):
             raise InputError(
                 f"{source}: is streamed as it is read; run `ctdist shard {source} --out DIR` here, "

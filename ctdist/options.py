@@ -243,6 +243,9 @@ class RerankOptions(GeneratorOptions):
     """Print the tree that an RNNG finds likeliest among each sentence's candidates."""
 
     paths: list[str] = option([], "files of k best trees for the same sentences (default: standard input)")
+    best: int | None = option(
+        None, "a file's trees for a sentence (default: until the words change or the first repeats)", least=1
+    )
     encoding: str = option("utf-8", "the encoding of the files")
 
 

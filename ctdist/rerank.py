@@ -15,19 +15,21 @@ from ctdist.trees import Tree
 _RANKED_TOGETHER = 128
 
 
-def _lists(path: str, encoding: str) -> Iterator[list[Located]]:
+def _lists(path: str, options: RerankOptions) -> Iterator[list[Located]]:
     """Neighbours over the same words. A k-best list repeats no tree, so its first again begins another."""
     held: list[Located] = []
-    for found in stream_trees([path], encoding):
-        if held and (found.tree.words != held[0].tree.words or found.tree == held[0].tree):
+    for found in stream_trees([path], options.encoding):
+        full = len(held) == options.best if options.best else held and found.tree == held[0].tree
+        if full or (held and found.tree.words != held[0].tree.words):
             yield held
             held = []
         held.append(found)
     yield held
 
 
-def _candidates(paths: list[str], encoding: str) -> Iterator[list[Tree]]:
-    for lists in side_by_side(paths, [_lists(path, encoding) for path in paths], lambda held: held[0].where):
+def _candidates(options: RerankOptions) -> Iterator[list[Tree]]:
+    paths = options.paths or [files.STDIN]
+    for lists in side_by_side(paths, [_lists(path, options) for path in paths], lambda held: held[0].where):
         first = lists[0][0]
         for other, *_ in lists:
             if other.tree.words != first.tree.words:
@@ -38,6 +40,6 @@ def _candidates(paths: list[str], encoding: str) -> Iterator[list[Tree]]:
 
 def main(options: RerankOptions) -> None:
     model = LanguageModel.load(options.model, hardware.choose(options.precision, None, options.kernels))
-    candidates = _candidates(options.paths or [files.STDIN], options.encoding)
+    candidates = _candidates(options)
     groups = iter(lambda: list(islice(candidates, _RANKED_TOGETHER)), [])
     print_whole(ranked[0][1] for group in groups for ranked in model.rerank(group))

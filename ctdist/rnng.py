@@ -42,6 +42,7 @@ def groups(model: Rnng, rate: float, q_rate: float, sgd: bool) -> list[Group]:
 def _train(
     stage: Supervised | Elbo,
     begun: start.Start,
+    trained: bool,
     validation: list[list[str]],
     out: Path,
     ranks: Ranks,
@@ -61,7 +62,7 @@ def _train(
             )
 
     every = options.validate_every or min(order.steps_per_epoch, _MOST_STEPS_UNCHECKED)
-    selection, (rate, q_rate) = Selection(model, measure, every), stage.rates(model.shape)
+    selection, (rate, q_rate) = Selection(model, measure, every, trained), stage.rates(model.shape)
     log.info(
         "%s: %d sentences, a vocabulary of %d, width %d, dropout %g, up to %d steps",
         stage.name, len(order.rows), len(reader.vocabulary), model.shape.width, model.p.dropout, stage.steps,
@@ -133,11 +134,13 @@ def main(options: RnngOptions) -> None:
             if not runs.finished(folder, ranks):
                 sample = list(map(order.words, order.epoch(0)[:_SENTENCES_TO_STANDARDIZE].tolist()))
                 begun = (
-                    start.saved(previous, dropout, machine)
+                    start.saved(previous, options, dropout, machine)
                     if previous
                     else start.new(options, counts, sample, dropout, machine)
                 )
-                _train(stage, begun, validation or stage.text.validation, folder, ranks, machine)
+                _train(
+                    stage, begun, bool(previous), validation or stage.text.validation, folder, ranks, machine
+                )
             previous = folder / "model"
 
 

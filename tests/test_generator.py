@@ -31,7 +31,8 @@ def tiny(words="<unk> a b c d", seed=0, dropout=0.0):
 
 
 def language(model):
-    return LanguageModel(model.eval(), Reader(model.shape.vocabulary), hardware.choose("fp32", CPU))
+    machine = hardware.choose("fp32", CPU)
+    return LanguageModel(model.eval(), Reader(model.shape.vocabulary, None, machine), machine)
 
 
 def example(ids):

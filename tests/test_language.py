@@ -43,6 +43,7 @@ def parser(rnng):
     [
         ("“Acme’s shares didn't rise 3.5%,” he said.", "acme 's shares did n't rise N % he said"),
         ("The investors' $1,200 (in 10-year notes)", "the investors N in N-year notes"),
+        ("A firm - a big one - likes rock-n-roll", "a firm a big one likes rock-n-roll"),
         ("N N-year notes of the U.N. and Ann", "N N-year notes of the u.n. and ann"),
     ],
 )
@@ -137,6 +138,8 @@ def test_reranking_picks_the_likeliest_candidate(ctdist, rnng, parser, tmp_path)
     command = ["rerank", "--model", rnng, *FP32, tmp_path / "a"]
     assert ctdist(*command).splitlines() == [order[3], order[3], "(X (T Yes))"]
     assert ctdist(*command, tmp_path / "b").splitlines() == [labelled, labelled, "(X (T Yes))"]
+    (tmp_path / "a").write_text("\n".join(order[i] for i in (5, 5, 2, 7, 1, 3)))
+    assert ctdist(*command, "--best", 3).splitlines() == [order[2], order[1]]
 
 
 def test_bad_input_gets_one_line(refused, rnng, parser, model, tmp_path, monkeypatch):

@@ -137,6 +137,13 @@ def test_rates_halve_until_training_stops_and_the_best_weights_are_kept(ctdist, 
         )
 
 
+def test_a_stage_that_only_does_harm_gives_back_its_start(ctdist, alone, tmp_path):
+    harmful = ["--stage", "elbo", "--elbo-learning-rate", 3, "--steps", 2]
+    ctdist(*arguments("--model", alone, *harmful, "--out", tmp_path))
+    assert "no better" in ctdist.log
+    torch.testing.assert_close(weights(tmp_path / "model"), weights(alone / "model"), atol=0, rtol=0)
+
+
 def test_a_held_out_sentence_is_never_trained_on_in_any_text(tmp_path):
     lines, texts = grammar_trees(900, 0), []
     for name, own in {"all": lines * 2, "some": [line.upper() for line in lines[:300:-1]]}.items():
@@ -243,5 +250,6 @@ def test_bad_commands_get_one_line(refused, alone, model, text, tmp_path):
     assert "is a judge" in refused(*arguments("--model", model, *out))
     assert "is an RNNG" in refused(*arguments("--encoder", alone, *out))
     assert "is an RNNG" in refused("refine", "--model", alone, "--sentences", text, *out)
+    assert "--width is 9, but" in refused(*arguments("--model", alone, "--width", 9, *out))
     assert "--samples must be at least 2" in refused(*arguments("--samples", 1, *out))
     assert not list(Path(tmp_path).iterdir())

@@ -2,6 +2,7 @@
 
 stored/version-1 is from 0.1.0: `start` refined into `model`, and that run as if killed before its last save.
 stored/pipeline-1 is the settings of a quickstart of 0.2.0, and stored/student-1 is a student of 0.3.0.
+stored/rnng-1 is from 0.4.0: a model, and its run as if killed in the second stage.
 """
 
 import shutil
@@ -20,6 +21,10 @@ PIPELINE = "run --model start --corpus text.txt --gold trees.txt --refine.steps 
 REFINE = (
     "refine --model start --sentences shards --steps 4 --batch-size 3 --learning-rate 1e-3 "
     "--decode-bonus 0.1 --precision fp32 --exact --out run"
+)
+RNNG = (
+    "rnng --trees trees.txt --validation text.txt --width 6 --q-width 4 --steps 4 --batch-size 3 "
+    "--validate-every 2 --dropout 0 --learning-rate 0.03 --precision fp32 --out rnng"
 )
 
 
@@ -51,6 +56,22 @@ def test_a_run_resumes_to_its_model(ctdist):
 def test_a_student_gives_its_trees(ctdist):
     found = ctdist("parse", "--model", STORED / "student-1/model", "--precision=fp32", "text.txt")
     assert found == (STORED / "student-1/trees.txt").read_text()
+
+
+def test_an_rnng_gives_its_trees_and_scores(ctdist):
+    given = ["--model", STORED / "rnng-1/model", "--precision=fp32", "text.txt"]
+    assert ctdist("parse", *given) == (STORED / "rnng-1/trees.txt").read_text()
+    found, expected = ctdist("score", "--each", *given), (STORED / "rnng-1/scores.txt").read_text()
+    assert list(map(float, found.split())) == pytest.approx(list(map(float, expected.split())), abs=0.1)
+
+
+def test_an_rnng_run_resumes_to_its_model(ctdist):
+    shutil.copytree(STORED / "rnng-1/run", "rnng")
+    ctdist(*RNNG.split())
+    assert "after step 2" in ctdist.log
+    torch.testing.assert_close(
+        weights(Path("rnng/model")), weights(STORED / "rnng-1/model"), atol=1e-4, rtol=0
+    )
 
 
 def test_a_pipeline_resumes_as_the_changelog_says(ctdist):

@@ -23,9 +23,7 @@ from ctdist.generative.plan import Plan
 from ctdist.generative.words import Example, Reader, binary_spans
 from ctdist.hardware import Hardware
 from ctdist.judge.batch import under_budget
-from ctdist.judge.scorer import Scorer
 from ctdist.options import SampleOptions, ScoreOptions
-from ctdist.parsing.units import with_dashes
 from ctdist.trees import Tree
 
 MAX_WORDS = 500
@@ -43,7 +41,9 @@ class Score(NamedTuple):
 
 
 def perplexity(scores: Iterable[Score]) -> float:
-    nats, words, _ = np.array(list(scores)).sum(0)
+    nats, words, _ = np.array([(0, 0, 0), *scores]).sum(0)
+    if not words:
+        raise InputError("there are no sentences to score")
     return math.exp(-nats / words)
 
 
@@ -52,7 +52,7 @@ def words_of(sentence: Sentence) -> list[str]:
     words = normalize(sentence.tokens).words
     if len(words) > MAX_WORDS:
         raise InputError(f"{sentence.where}: {len(words):,} words, over the generator's limit of {MAX_WORDS}")
-    return with_dashes(words) if sentence.text else words
+    return words
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class LanguageModel:
     @classmethod
     def load(cls, name: str | Path, hardware: Hardware) -> LanguageModel:
         model, encoder = storage.load_rnng(storage.find_rnng(name))
-        reader = Reader(model.shape.vocabulary, Scorer(encoder, hardware) if encoder else None)
+        reader = Reader(model.shape.vocabulary, encoder, hardware)
         return cls(model.to(hardware.device), reader, hardware)
 
     def score(

@@ -29,13 +29,17 @@ class _Term:
         return [len(example.ids) for example in self.examples]
 
     @property
+    def sizes(self) -> list[int]:
+        return self.lengths
+
+    @property
     def tokens(self) -> int:
-        return sum(self.lengths)
+        return sum(self.sizes)
 
     def split(self, tokens: int) -> list[Self]:
         return [
             replace(self, examples=[self.examples[i] for i in group], given=[self.given[i] for i in group])
-            for group in under_budget(self.lengths, tokens)
+            for group in under_budget(self.sizes, tokens)
         ]
 
 
@@ -60,6 +64,11 @@ class ElboLoss(_Term):
 
     prior: float = 1.0
     """What the actions' log probability and q's entropy count for, which is less while annealing."""
+
+    @property
+    def sizes(self) -> list[int]:
+        """The budget of a pass allows for 8 samples."""
+        return [n * -(-len(draws) // 8) for n, draws in zip(self.lengths, self.given, strict=True)]
 
     def __call__(self, model: Any, device: torch.device) -> Tensor:
         ids, rows, scores = model(self.examples)

@@ -16,6 +16,10 @@ class RnngParser(OnePassParser):
     def hardware(self) -> Hardware:
         return self.generator.hardware
 
+    @property
+    def hyphens_join(self) -> bool:
+        return False
+
     def _trees(self, sentences: list[list[str]]) -> list[Ranked]:
         examples = self.generator.reader(sentences)
         charts = self.generator.charts(examples)

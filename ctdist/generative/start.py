@@ -12,18 +12,20 @@ from ctdist.generative.text import Suited
 from ctdist.generative.words import Reader, commonest
 from ctdist.hardware import Hardware
 from ctdist.judge.model import Encoder
-from ctdist.judge.scorer import Scorer
 from ctdist.judge.storage import encoder_source, load_settings
-from ctdist.options import RnngOptions
+from ctdist.options import RnngOptions, flag
 from ctdist.student import storage as students
 from ctdist.student.model import Head
 
 Start = tuple[Rnng, Encoder | None, Reader]
 
 
-def saved(folder: Path, dropout: float, hardware: Hardware) -> Start:
+def saved(folder: Path, options: RnngOptions, dropout: float, hardware: Hardware) -> Start:
     model, encoder = load_rnng(folder, dropout)
-    return model, encoder, Reader(model.shape.vocabulary, Scorer(encoder, hardware) if encoder else None)
+    for name in ["width"] if encoder else ["width", "q_width"]:
+        if (given := getattr(options, name)) not in (None, held := getattr(model.shape, name)):
+            raise InputError(f"{flag(name)} is {given}, but {folder} has {held}")
+    return model, encoder, Reader(model.shape.vocabulary, encoder, hardware)
 
 
 def new(
@@ -35,7 +37,7 @@ def new(
     q_width = encoder.classifier.config.hidden_size if encoder else options.q_width or suited.q_width
     torch.manual_seed(options.seed % 2**64)
     model = Rnng(Shape(vocabulary, options.width or suited.width, q_width, bool(encoder)), dropout)
-    reader = Reader(vocabulary, Scorer(encoder, hardware) if encoder else None)
+    reader = Reader(vocabulary, encoder, hardware)
     # Starting as a unigram model saves the first few hundred steps.
     known = torch.tensor([counts[word] for word in vocabulary])
     known[0] += 1 + counts.total() - known.sum()

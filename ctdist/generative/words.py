@@ -12,6 +12,8 @@ import numpy as np
 
 from ctdist.charts.cky import best_spans
 from ctdist.corpus.normalize import Normalized
+from ctdist.hardware import Hardware
+from ctdist.judge.model import Encoder
 from ctdist.judge.scorer import Scorer
 from ctdist.parsing.units import PREFIXES, Units
 from ctdist.student.model import Reading, read
@@ -20,7 +22,7 @@ from ctdist.trees import Tree
 UNKNOWN = "<unk>"
 
 # Other parsers' files have N for numbers already, which normalising has lowered.
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*|(?<![\w'.])n(?![\w'.])")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*|^n(?![^-])")
 _SILENT = PREFIXES | {"'"}
 
 
@@ -31,7 +33,7 @@ def _spell(word: str) -> str:
 
 def leaves(words: Sequence[str]) -> tuple[list[str], Units]:
     """The generator's words for some normalised ones, and the tokens that each stands for."""
-    units = Units.of(words, clitics=False)
+    units = Units.of(words, bare=True)
     spelled = [
         _spell(words[start] if end - start == 1 else "".join(w for w in words[start:end] if w not in _SILENT))
         for start, end in zip(units.starts.tolist(), units.ends[1:].tolist(), strict=False)
@@ -61,8 +63,8 @@ class Example:
 
 
 class Reader:
-    def __init__(self, vocabulary: Sequence[str], encoder: Scorer | None = None) -> None:
-        self.vocabulary, self.encoder = vocabulary, encoder
+    def __init__(self, vocabulary: Sequence[str], encoder: Encoder | None, hardware: Hardware) -> None:
+        self.vocabulary, self.encoder = vocabulary, Scorer(encoder, hardware) if encoder else None
         self._ids = {word: number for number, word in enumerate(vocabulary)}
 
     def __call__(self, sentences: Sequence[list[str]]) -> list[Example]:

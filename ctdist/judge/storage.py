@@ -58,7 +58,9 @@ def find_model(name: str | Path) -> Path:
             return folder
     if (Path(name) / "checkpoint.json").exists():
         raise InputError(f"{name}: is a checkpoint; `ctdist export` makes a model of it")
-    fault = "holds no finished model (no config.json)" if Path(name).exists() else "no such folder"
+    fault = (
+        "holds no finished model (no config.json or ctdist.json)" if Path(name).exists() else "no such folder"
+    )
     raise InputError(f"{name}: {fault}")
 
 

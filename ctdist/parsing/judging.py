@@ -36,7 +36,7 @@ class JudgeParser(Parser):
         return self.scorer.hardware
 
     @property
-    def by_units(self) -> bool:
+    def hyphens_join(self) -> bool:
         return self.rules.punctuation_penalty is not None
 
     def _cut(self, words: list[str]) -> tuple[list[Span], list[Span]]:

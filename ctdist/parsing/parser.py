@@ -17,7 +17,6 @@ from ctdist.errors import InputError
 from ctdist.hardware import Hardware
 from ctdist.parsing.chart import ALONE, Team
 from ctdist.parsing.restore import restore
-from ctdist.parsing.units import with_dashes
 from ctdist.trees import Span, Tree
 
 log = logging.getLogger(__name__)
@@ -73,7 +72,7 @@ class Parser(ABC):
     """What `_work` counts."""
 
     @property
-    def by_units(self) -> bool:
+    def hyphens_join(self) -> bool:
         return True
 
     @property
@@ -142,8 +141,11 @@ class Parser(ABC):
 
     def _job(self, sentence: Sentence) -> _Job:
         normalized = normalize(checked(sentence).tokens)
-        if sentence.text and self.by_units:
-            normalized = normalized._replace(words=with_dashes(normalized.words))
+        if sentence.text and self.hyphens_join:
+            # Our tokens keep their hyphens, so one that stands alone in raw text is a dash.
+            normalized = normalized._replace(
+                words=["--" if word == "-" else word for word in normalized.words]
+            )
         return _Job(sentence, normalized, *self._cut(normalized.words))
 
     def _group(self, jobs: list[_Job], advance: Callable[[int], object]) -> Group:

@@ -16,11 +16,6 @@ _MARKS = PUNCTUATION | PREFIXES | {"...", "[", "]"}
 _SUBJECTS = frozenset("it that he she there here what who let".split())
 
 
-def with_dashes(words: list[str]) -> list[str]:
-    """For raw text. Our tokens keep their hyphens, so one that stands alone there is a dash."""
-    return ["--" if word == "-" else word for word in words]
-
-
 @dataclass(frozen=True)
 class Units:
     """The units a to b - 1 cover the tokens `starts[a]` to `ends[b] - 1`."""
@@ -29,18 +24,16 @@ class Units:
     ends: np.ndarray  # [units + 1], the first being 0
 
     @classmethod
-    def of(cls, words: Sequence[str], clitics: bool = True) -> Units:
-        """Takes one normalised word or more. Without `clitics`, 's and n't are units of their own."""
+    def of(cls, words: Sequence[str], bare: bool = False) -> Units:
+        """Takes one normalised word or more. `bare` lets neither a hyphen nor 's or n't join words."""
         starts, ends = [], [0]
         for i, word in enumerate(words):
             before, after = words[i - 1] if i else ",", words[i + 1] if i + 1 < len(words) else ","
             touches = 0 < i == ends[-1]
-            clitic = word == "'" or (
-                clitics and (word == "n't" or (word == "'s" and before not in _SUBJECTS))
-            )
+            clitic = word == "n't" or (word == "'s" and before not in _SUBJECTS)
             # Some treebanks split "well-known" in three.
-            hyphen = word == "-" and after not in _MARKS
-            if touches and (clitic or hyphen or before == "-" or before in PREFIXES):
+            hyphen = before == "-" or (word == "-" and after not in _MARKS)
+            if touches and (word == "'" or before in PREFIXES or (not bare and (clitic or hyphen))):
                 ends[-1] = i + 1
             elif word not in _MARKS or (word in PREFIXES and after not in _MARKS):
                 starts.append(i)

@@ -67,6 +67,8 @@ def _resume(task: Task, out: Path, ranks: Ranks, hardware: Hardware) -> tuple[Ba
         # Not strictly, since a tied weight is saved under one of its names.
         task.network.load_state_dict(saved.weights(), strict=False)
     backend = (Grouped if task.groups else BACKENDS[ranks.launch.backend])(task, ranks, hardware)
+    if task.selection and not saved:
+        task.selection.review(0, last=False)
     if saved:
         backend.restore(saved.step, saved.tensor)
         if selection := task.selection:

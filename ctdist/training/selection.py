@@ -15,9 +15,11 @@ _BEST = "best."
 
 
 class Selection:
-    def __init__(self, network: nn.Module, perplexity: Callable[[], float], every: int) -> None:
-        """`perplexity` is asked on every rank, and must give all the same answer."""
-        self.network, self.perplexity, self.every = network, perplexity, every
+    def __init__(
+        self, network: nn.Module, perplexity: Callable[[], float], every: int, trained: bool
+    ) -> None:
+        """All ranks must get one `perplexity`. A `trained` network competes with what it becomes."""
+        self.network, self.perplexity, self.every, self.trained = network, perplexity, every, trained
         self.figures: dict[str, float] = {}
         self.state = {"halvings": torch.tensor(0)} | self._snapshot(sys.float_info.max)
         """All that a checkpoint must keep."""
@@ -30,7 +32,7 @@ class Selection:
 
     def review(self, done: int, last: bool) -> None:
         self.figures = {}
-        if done % self.every and not last:
+        if (done % self.every and not last) or not (done or self.trained):
             return
         self.network.eval()
         self.figures["perplexity"] = value = self.perplexity()

@@ -40,11 +40,10 @@ def _batches(options, words, model):
     if not held:
         raise NoSentenceError(f"the text has no sentence of {words} words")
     lengths = sorted(length for length, own in held.items() for _ in own)
+    reader = Reader(model.shape.vocabulary, None, machine(options.precision))
     for step in range(count := 2 * options.steps):
         own = held[lengths[(2 * step + 1) * len(lengths) // (2 * count)]]
-        batches.append(
-            Reader(model.shape.vocabulary)([own[(BATCH * step + i) % len(own)] for i in range(BATCH)])
-        )
+        batches.append(reader([own[(BATCH * step + i) % len(own)] for i in range(BATCH)]))
     return batches
 
 

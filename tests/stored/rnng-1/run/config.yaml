@@ -1,0 +1,49 @@
+format_version: 1
+command: rnng
+fingerprints:
+  trees: e369fe3cca1d22dd510def9284cfe234
+  sentences: e3b0c44298fc1c149afbf4c8996fb924
+  validation: 23f5b593b6a85ac8be4a908957615e35
+  model: ''
+format: auto
+tokenized: false
+encoding: utf-8
+column: null
+min_words: 1
+max_words: 100
+limit: null
+workers: null
+precision: fp32
+kernels: auto
+config: null
+seed: 0
+micro_batch_tokens: null
+out: rnng
+steps: 4
+batch_size: 3
+learning_rate: 0.03
+warmup: 0.02
+decay: 0.7
+checkpoint_every: 2
+checkpoint_minutes: 15.0
+keep_checkpoints: 3
+trees:
+- trees.txt
+sentences: []
+validation:
+- text.txt
+stage: both
+model: null
+encoder: null
+vocabulary: 10000
+width: 6
+q_width: 4
+dropout: 0.0
+epochs: null
+elbo_epochs: null
+samples: 8
+optimizer: adam
+q_learning_rate: null
+elbo_learning_rate: null
+elbo_q_learning_rate: 0.0001
+validate_every: 2
