@@ -12,18 +12,21 @@ if TYPE_CHECKING:
     from ctdist.parsing.parser import Parser
 
 
-def load(model: str | Path, precision: Precision = "auto", exact: bool = False) -> Parser:
-    """The parser in a model's folder, or a run's. With `exact`, a judge scores every test."""
-    from ctdist import hardware
-    from ctdist.models import load_parser
+def load(
+    model: str | Path, precision: Precision = "auto", exact: bool = False, device: str | None = None
+) -> Parser:
+    """The parser in a model's folder, a run's, or on the Hub. With `exact`, a judge scores every test."""
+    from ctdist.models import load_portable
     from ctdist.options import ParseOptions
 
-    return load_parser(model, hardware.choose(precision), ParseOptions(exact=exact))
+    return load_portable(model, ParseOptions(precision=precision, exact=exact, device=device))
 
 
-def load_generator(model: str | Path, precision: Precision = "auto") -> LanguageModel:
-    """The RNNG in a model's folder, or a run's, as a language model."""
+def load_generator(
+    model: str | Path, precision: Precision = "auto", device: str | None = None
+) -> LanguageModel:
+    """An RNNG as a language model."""
     from ctdist import hardware
     from ctdist.generative.language import LanguageModel
 
-    return LanguageModel.load(model, hardware.choose(precision))
+    return LanguageModel.load(model, hardware.choose(precision, device))

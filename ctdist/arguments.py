@@ -20,6 +20,9 @@ _REQUIRED = {
     "distill": {"trees", "out"},
     "rnng": {"out"},
     "score": {"model"},
+    "acceptability": {"model", "paths"},
+    "explain": {"model"},
+    "report": {"paths"},
     "sample": {"model"},
     "rerank": {"model"},
     "ensemble": {"paths"},
@@ -50,6 +53,9 @@ def _add(parser: _Parser, kind: Any, prefix: str = "", skip: Collection[str] = (
         name, default, text = flag(prefix + spec.name), getattr(defaults, spec.name), spec.metadata["help"]
         if spec.name == "paths":
             parser.add_argument("paths", nargs="*", metavar="P", help=text)
+        elif spec.name == "span":
+            # One at a time, or it would swallow the sentence.
+            parser.add_argument(name, action="append", default=[], metavar="WORDS", help=text)
         elif spec.type == list[str]:
             parser.add_argument(name, nargs="+", action="extend", default=[], metavar="P", help=text)
         elif spec.name == "gradient_checkpointing":

@@ -28,6 +28,9 @@ COMMANDS: dict[str, tuple[type[options.Options], str]] = {
     "score": (options.ScoreOptions, "ctdist.score"),
     "sample": (options.SampleOptions, "ctdist.generate"),
     "evaluate": (options.EvaluateOptions, "ctdist.evaluation.command"),
+    "acceptability": (options.AcceptabilityOptions, "ctdist.acceptability"),
+    "explain": (options.ExplainOptions, "ctdist.explain"),
+    "report": (options.ReportOptions, "ctdist.report.command"),
     "export": (options.ExportOptions, "ctdist.export"),
     "fetch": (options.FetchOptions, "ctdist.fetch"),
 }
@@ -43,8 +46,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if command in ("-h", "--help"):
         print("usage: ctdist COMMAND [--help] [OPTIONS]\n\nLearn to parse English with no treebank.\n")
         for name, (kind, _) in COMMANDS.items():
-            print(f"  {name:10}{kind.__doc__}")
-        print(f"  {'slurm':10}Run a command across a Slurm allocation, as the scripts in slurm/ do.")
+            print(f"  {name:15}{kind.__doc__}")
+        print(f"  {'slurm':15}Run a command across a Slurm allocation, as the scripts in slurm/ do.")
     elif command == "slurm":
         importlib.import_module("ctdist.cluster").main(arguments[1:])
     elif command == "--version":

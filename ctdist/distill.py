@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from ctdist import cli, hardware
+from ctdist import cli
 from ctdist.corpus.normalize import normalize
 from ctdist.corpus.order import Order
 from ctdist.corpus.treebank import Treebank
@@ -45,7 +45,7 @@ def main(options: DistillOptions) -> None:
             return
         treebank = Treebank(options.trees, options.encoding)
         order = Order(treebank, options)
-        machine = hardware.choose(options.precision, ranks.device, options.kernels)
+        machine = ranks.hardware(options)
         network = storage.load_encoder(source, options.layers)
         encoder = Scorer(network, machine)
         torch.manual_seed(options.seed % 2**64)

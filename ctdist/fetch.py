@@ -17,6 +17,8 @@ def main(options: FetchOptions) -> None:
         # Loading downloads exactly the files that training reads, and proves them whole.
         storage.load_encoder(storage.encoder_source(encoder))
         log.info("%s now loads without a network", encoder)
+    if options.model:
+        storage.find_model(options.model)
     for source in options.corpus + options.sentences + options.label.text + options.label.validation:
         if source.startswith(DATASET):
             raise InputError(

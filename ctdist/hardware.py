@@ -15,7 +15,7 @@ from typing import Any, Literal
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ctdist.errors import InputError
+from ctdist.errors import InputError, reason
 from ctdist.options import Kernels, Precision
 
 log = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ def has_bf16(device: torch.device) -> bool:
     """Whether bf16 is native. torch's own checks count emulation, which is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def has_int8(device: torch.device) -> bool:
@@ -125,17 +125,33 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and vectors and torch.backends.mkldnn.is_available()
 
 
+def named_device(name: str) -> torch.device:
+    try:
+        device = torch.ones(1, device=name).device
+        torch.ones(1, device=device).cpu()
+    except Exception as error:  # each kind of device that torch lacks fails in its own way
+        raise InputError(f"--device {name}: {reason(error).partition('. ')[0]}") from None
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    return device
+
+
 def choose(
-    precision: Precision = "auto", device: torch.device | None = None, kernels: Kernels = "auto"
+    precision: Precision = "auto", device: torch.device | str | None = None, kernels: Kernels = "auto"
 ) -> Hardware:
+    if isinstance(device, str):
+        device = named_device(device)
     if device is None:
         check_gpu()
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     gpu = device.type == "cuda"
-    basic = kernels == "basic" or (gpu and torch.cuda.get_device_capability(device) < (5, 0))
+    # Of other devices, such as Apple's, nothing is assumed but plain fp32 kernels.
+    basic = kernels == "basic" or (
+        torch.cuda.get_device_capability(device) < (5, 0) if gpu else device.type != "cpu"
+    )
     if basic and precision in ("bf16", "int8"):
         raise InputError(
-            f"--precision {precision} needs kernels that a K80 and --kernels basic lack; use fp32"
+            f"--precision {precision} needs kernels that this device or --kernels basic lacks; use fp32"
         )
     if precision == "int8" and not has_int8(device):
         raise InputError("--precision int8 is for x86 processors with AVX2; use auto")
@@ -163,7 +179,7 @@ def choose(
         hardware = Hardware(device, dtype, 512, 2_048, onednn, int8=int8, attention=attention)
     log.info(
         "Computing on %s in %s%s",
-        device if gpu else f"cpu ({torch.get_num_threads()} threads)",
+        device if device.type != "cpu" else f"cpu ({torch.get_num_threads()} threads)",
         "fp32" if not bf16 else "bf16" if native else "emulated bf16, which is slower than fp32",
         ", with basic kernels" if basic else ", scoring in int8" if hardware.int8 else "",
     )

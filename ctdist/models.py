@@ -1,12 +1,15 @@
 """From a model's folder to the parser of its kind."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from ctdist.errors import InputError
 from ctdist.generative.language import LanguageModel
 from ctdist.generative.parser import RnngParser
-from ctdist.hardware import Hardware
+from ctdist.hardware import Hardware, choose
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
 from ctdist.options import ParseOptions, flag
@@ -17,6 +20,7 @@ from ctdist.parsing.rules import Rules
 from ctdist.student.parser import StudentParser
 from ctdist.student.storage import load_student
 
+_IMPORTED_IN = os.getpid()
 _JUDGES_OWN = ("boundary_bonus", "tests", "punctuation_penalty")
 
 
@@ -47,3 +51,25 @@ def load_parser(model: str | Path, hardware: Hardware, options: ParseOptions, te
         )
     parser.best, parser.chart_words = options.best, options.chart_words or parser.chart_words
     return parser
+
+
+def load_scorer(model: str | Path, hardware: Hardware) -> Scorer | LanguageModel:
+    """What scores whole sentences: the RNNG that `model` is, or else its judge."""
+    if storage.load_settings(folder := storage.find_model(model)).kind == "rnng":
+        return LanguageModel.load(folder, hardware)
+    return Scorer(storage.load_judge(storage.find_judge(model)), hardware)
+
+
+def load_portable(model: str | Path, options: ParseOptions) -> Parser:
+    """A parser that pickles as its folder, with a digest so that a cache notices other weights there."""
+    folder = storage.find_model(model).absolute()
+    parser = load_parser(folder, choose(options.precision, options.device), options)
+    parser.origin = lambda: (_unpickle, (folder, options, storage.fingerprint(folder)))
+    return parser
+
+
+def _unpickle(folder: Path, options: ParseOptions, _: str) -> Parser:
+    if os.getpid() != _IMPORTED_IN:
+        # A forked process would wait for ever on its parent's OpenMP threads.
+        torch.set_num_threads(1)
+    return load_portable(folder, options)

@@ -9,6 +9,7 @@ from ctdist.errors import InputError
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 Kernels = Literal["auto", "basic", "compiled"]
 Format = Literal["auto", "text", "gigaword", "doc", "treebank", "jsonl", "parquet"]
+Output = Literal["brackets", "evalb", "jsonl", "svg", "latex"]
 Baseline = Literal["right", "left", "balanced", "oracle"]
 
 SAMPLE_TEXT = str(Path(__file__).parent / "sample" / "text")
@@ -73,6 +74,9 @@ class ShardOptions(CorpusOptions):
 @dataclass(kw_only=True)
 class ComputeOptions(Options):
     precision: Precision = option("auto", "auto is the fastest that is native; int8 is for scoring alone")
+    device: str | None = option(
+        None, "any torch device, as in cpu, cuda:1 or mps (default: a CUDA GPU, or the processor)", free=True
+    )
     kernels: Kernels = option(
         "auto",
         "auto goes by device; basic keeps to a Tesla K80's; compiled trains through torch.compile",
@@ -83,7 +87,7 @@ class ComputeOptions(Options):
 @dataclass(kw_only=True)
 class RuleOptions(Options):
     tests: str | None = option(
-        None, "the tests to use, as in cleft-was,coordination,it (default: the judge's own, or all eight)"
+        None, "names or templates, as in 'coordination,it,A they C' (default: the judge's own, or all eight)"
     )
     punctuation_penalty: float | None = option(
         None,
@@ -129,6 +133,10 @@ class RealFakeOptions(JudgeOptions):
     out: str = option("runs/realfake", "the run's folder", free=True)
     min_words: int = option(8, "drop shorter sentences", least=2)
     max_words: int = option(40, "drop longer sentences", least=2)
+    corruptions: str | None = option(None, "those to use, as in shuffle,swap,bigram (default: all seven)")
+    judgments: list[str] = option([], "labelled sentences, as CoLA's, to train on in place of the corpus")
+    acceptability: list[str] = option([], "judgments or minimal pairs to score along the way", free=True)
+    acceptability_every: int = option(1_000, "steps between those scores", least=1, free=True)
 
 
 @dataclass(kw_only=True)
@@ -216,16 +224,29 @@ class GeneratorOptions(ComputeOptions):
 
 
 @dataclass(kw_only=True)
-class ScoreOptions(GeneratorOptions, InputOptions):
-    """Print an RNNG's perplexity on some text, or each sentence's log probability."""
+class ScorerOptions(ComputeOptions):
+    model: str = option("", "a judge or an RNNG: its folder, its run's, or its name on the Hub")
+    json: bool = option(False, "print JSON")
+    samples: int = option(100, "trees that an RNNG draws for each sentence", least=1, most=10_000)
+
+
+@dataclass(kw_only=True)
+class AcceptabilityOptions(ScorerOptions):
+    """Score a judge or an RNNG on acceptability judgments or minimal pairs."""
+
+    paths: list[str] = option([], "files as CoLA's or as BLiMP's, or folders of them")
+    encoding: str = option("utf-8", "the encoding of the files")
+
+
+@dataclass(kw_only=True)
+class ScoreOptions(ScorerOptions, InputOptions):
+    """Print a judge's belief that each sentence is grammatical, or an RNNG's perplexity."""
 
     paths: list[str] = option(
         [], "text with a sentence a line, treebanks or shards (default: standard input)"
     )
     prose: bool = option(False, "split lines of running prose into sentences")
-    each: bool = option(False, "print each sentence's log probability, words and unknown words")
-    json: bool = option(False, "print JSON")
-    samples: int = option(100, "trees drawn for each sentence", least=1, most=10_000)
+    each: bool = option(False, "for an RNNG, print each sentence's log probability, words and unknown words")
     seed: int = option(0, "decides the trees that are drawn", least=0)
 
 
@@ -250,24 +271,55 @@ class RerankOptions(GeneratorOptions):
 
 
 @dataclass(kw_only=True)
-class ParseOptions(ComputeOptions, InputOptions):
+class ChartOptions(ComputeOptions):
+    boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
+    tests: str | None = option(None, "names or templates, between commas (default: the model's own)")
+    punctuation_penalty: float | None = option(
+        None, "the punctuation penalty (default: the model's own)", least=0
+    )
+    chart_words: int | None = option(
+        None, "the longest sentence to chart whole (default: 60 for a judge, otherwise 200)", least=2
+    )
+
+
+@dataclass(kw_only=True)
+class ExplainOptions(ChartOptions):
+    """Draw a sentence's tree with its scores, and list the tests behind any span."""
+
+    paths: list[str] = option([], "the sentence")
+    model: str = option("", "a judge, or a run that has one")
+    span: list[str] = option([], "words of the sentence whose tests to list; repeat it for more spans")
+    html: str | None = option(None, "write a page with the tree, the chart and every test to this file")
+    svg: str | None = option(None, "write the tree to this file")
+    gold: list[str] = option([], "a treebank that holds the sentence, to mark the brackets by")
+    number: int = option(1, "with no sentence, which of the gold's to explain", least=1)
+    tokenized: bool = option(False, "the sentence has spaces between its tokens")
+    encoding: str = option("utf-8", "the encoding of the gold")
+
+
+@dataclass(kw_only=True)
+class ReportOptions(ComputeOptions):
+    """Write a run's scores, analyses, curves and examples as report.html and report.json."""
+
+    paths: list[str] = option([], "the run's folder")
+    gold: list[str] = option([], "trees to score against (default: the run's own)")
+    encoding: str = option("utf-8", "the encoding of the gold")
+    judges: bool = option(False, "score the judges too, which is slow, if the run has not")
+    spans: int = option(40, "spans of each label to try each test on; 0 leaves that table out", least=0)
+
+
+@dataclass(kw_only=True)
+class ParseOptions(ChartOptions, InputOptions):
     """Print a bracketed tree for each sentence."""
 
     paths: list[str] = option(
         [], "text with a sentence a line, treebanks or shards (default: standard input)"
     )
-    model: str = option("", "the folder of a judge, a student or an RNNG, or a run's")
+    model: str = option("", "a judge, a student or an RNNG: its folder, its run's, or its name on the Hub")
+    output: Output = option("brackets", "the trees' form")
     best: int = option(1, "print so many of each sentence's best trees, in order", least=1, most=200)
     prose: bool = option(False, "split lines of running prose into sentences")
     exact: bool = option(False, "score every test, and not only those that may change the tree")
-    boundary_bonus: float | None = option(None, "the boundary bonus (default: the model's own)", least=0)
-    tests: str | None = option(None, "the tests to use, between commas (default: the model's own)")
-    punctuation_penalty: float | None = option(
-        None, "the punctuation penalty (default: the model's own)", least=0
-    )
-    chart_words: int | None = option(
-        None, "parse longer sentences in pieces (default: 60 for a judge, otherwise 200)", least=2
-    )
 
 
 @dataclass(kw_only=True)
@@ -286,6 +338,9 @@ class EvaluateOptions(Options):
     pred: str | None = option(None, "the predicted trees; - is standard input")
     baseline: Baseline | None = option(None, "score this baseline instead")
     max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
+    details: bool = option(
+        False, "add recall by label, crossing brackets, and labelled scores if there are labels"
+    )
     json: bool = option(False, "print JSON instead of a table")
     encoding: str = option("utf-8", "the encoding of the files")
 
@@ -311,6 +366,7 @@ class ScoringOptions(Options):
     judges: bool = option(True, "score the judges too, which is slow, and not the students alone", free=True)
     max_words: int | None = option(None, "score only sentences of at most so many words", least=1)
     chart_words: int = option(60, "a judge parses longer sentences in pieces", least=2)
+    spans: int = option(ReportOptions.spans, "the report's --spans", least=0, free=True)
 
 
 @dataclass(kw_only=True)

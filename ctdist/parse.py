@@ -2,20 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from ctdist import cli
+from ctdist import cli, outputs
 from ctdist.corpus import files, readers
 from ctdist.corpus.passages import Sentence, checked
 from ctdist.errors import InputError
 from ctdist.options import ParseOptions
 from ctdist.processes import lasting
-from ctdist.trees import Tree
 
 
-def _print(trees: Iterable[Tree]) -> None:
-    sys.stdout.buffer.write("".join(f"{tree}\n" for tree in trees).encode())
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()
 
 
@@ -36,21 +35,20 @@ def main(options: ParseOptions) -> None:
             pass
 
     with lasting():
-        from ctdist import hardware
         from ctdist.models import load_parser
         from ctdist.training.ranks import join
 
         ranks = join()
         if ranks.launch.backend == "DeepSpeed":
             raise InputError("DeepSpeed's launcher prints among the trees; parse with launch/multi-gpu.yaml")
-        machine = hardware.choose(options.precision, ranks.device, options.kernels)
+        machine = ranks.hardware(options)
         parser = load_parser(options.model, machine, options, ranks)
     typed = paths == [files.STDIN] and ranks.size == 1 and sys.stdin.isatty()
     with parser.progress(sentences() if rereadable else None, "parse") as bar:
-        for group in parser.groups(ranks.stream(sentences()), bar.update, eager=typed):
-            trees = group.trees(parser.boundary_bonus)
+        groups = parser.groups(ranks.stream(sentences()), bar.update, eager=typed)
+        for text in outputs.blocks(options.output, (group.parsed(parser.boundary_bonus) for group in groups)):
             bar.clear()
-            ranks.first(partial(_print, trees))
+            ranks.first(partial(_print, text))
 
 
 if __name__ == "__main__":

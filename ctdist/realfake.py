@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from ctdist import cli, hardware
-from ctdist.corpus.corruptions import Bigrams, corrupt
+from ctdist import cli
+from ctdist.corpus.corruptions import NAMES, Bigrams, chosen, corrupt
+from ctdist.corpus.judgments import Judgments
 from ctdist.corpus.order import Order
+from ctdist.evaluation.watching import Watch
 from ctdist.judge import storage
 from ctdist.judge.batch import Batch, send, under_budget
 from ctdist.judge.vocabulary import Vocabulary
@@ -56,8 +59,10 @@ class Examples:
 class Steps(Dataset[Examples]):
     """One rank's share of each step: real sentences, and a fake made from each."""
 
-    def __init__(self, order: Order, vocabulary: Vocabulary, share: slice) -> None:
-        self.order, self.vocabulary, self.share = order, vocabulary, share
+    def __init__(
+        self, order: Order, vocabulary: Vocabulary, share: slice, names: Sequence[str] = NAMES
+    ) -> None:
+        self.order, self.vocabulary, self.share, self.names = order, vocabulary, share, names
         self._block: tuple[int, int] | None = None
         self._bigrams = Bigrams([])
 
@@ -75,35 +80,66 @@ class Steps(Dataset[Examples]):
         bigrams, encode = self.bigrams(step), self.vocabulary.encode
         sequences = []
         for words, rng in self.order.batch(step, self.share):
-            sequences += [encode(words), encode(corrupt(words, bigrams, rng))]
+            if fake := corrupt(words, bigrams, rng, self.names):
+                sequences += [encode(words), encode(fake)]
         return Examples(sequences, [True, False] * (len(sequences) // 2), 1 / (2 * self.order.size(step)))
 
 
+@dataclass(frozen=True)
+class JudgedSteps(Dataset[Examples]):
+    """One rank's share of each step, where people have said which sentences are good."""
+
+    order: Order
+    vocabulary: Vocabulary
+    share: slice
+    good: list[bool]
+
+    def __getitem__(self, step: int) -> Examples:
+        rows = self.order.rows_of(step)[self.share]
+        sequences = [self.vocabulary.encode(self.order.words(row)) for row in rows]
+        return Examples(sequences, [self.good[row] for row in rows], 1 / self.order.size(step))
+
+
 def main(options: RealFakeOptions) -> None:
-    if not options.corpus:
+    if not options.corpus and not options.judgments:
         # One pass over the small sample would be too few steps to learn anything.
         options = replace(options, corpus=[SAMPLE_TEXT], steps=options.steps or SAMPLE_STEPS)
     # They are saved with the judge, and a misspelt test should not show only then.
     Rules(options.tests, options.punctuation_penalty)
+    names = chosen(options.corruptions)
+    watched = Judgments(options.acceptability, options.encoding) if options.acceptability else None
     ranks, out = join(), Path(options.out)
     encoder = storage.encoder_source(options.encoder)
-    with runs.claim(
-        out, "realfake", options, {"corpus": options.corpus}, storage.fingerprint(encoder), ranks
-    ):
+    inputs = {"judgments": options.judgments} if options.judgments else {"corpus": options.corpus}
+    with runs.claim(out, "realfake", options, inputs, storage.fingerprint(encoder), ranks):
         if runs.finished(out, ranks):
             return
-        machine = hardware.choose(options.precision, ranks.device, options.kernels)
+        machine = ranks.hardware(options)
         torch.manual_seed(options.seed % 2**64)
         judge = storage.load_encoder(encoder)
-        order = Order(runs.shards_of(options.corpus, out / "shards", options, ranks), options)
-        dataset = Steps(order, judge.vocabulary, slice(ranks.index, None, ranks.size))
+        share = slice(ranks.index, None, ranks.size)
+        dataset: Dataset[Examples]
+        if options.judgments:
+            judged = Judgments(options.judgments, options.encoding)
+            # Only corruptions need long sentences.
+            order = Order(judged, replace(options, min_words=2))
+            dataset = JudgedSteps(order, judge.vocabulary, share, judged.good)
+        else:
+            order = Order(runs.shards_of(options.corpus, out / "shards", options, ranks), options)
+            dataset = Steps(order, judge.vocabulary, share, names)
+        watch = Watch(watched, judge, machine, ranks, options.acceptability_every) if watched else None
         workers = machine.loader_workers if options.workers is None else options.workers
         idle = Examples([judge.vocabulary.encode(["idle"])], [True], 0.0)
 
-        def work(steps: range, _: Weights) -> Generator[Examples, None, None]:
-            return signals.load(dataset, steps, workers)
+        def work(steps: range, weights: Weights) -> Generator[Examples, None, None]:
+            with closing(signals.load(dataset, steps, workers)) as batches:
+                for step, examples in zip(steps, batches, strict=True):
+                    if watch:
+                        watch.check(step, weights, last=step == steps[-1])
+                    yield examples
 
-        train_judge("real/fake", judge, order, work, idle, options, ranks, machine)
+        figures = (lambda: watch.figures) if watch else dict
+        train_judge("real/fake", judge, order, work, idle, options, ranks, machine, figures=figures)
 
 
 if __name__ == "__main__":

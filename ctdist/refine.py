@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ctdist import cli, hardware, realfake
+from ctdist import cli, realfake
 from ctdist.arguments import parse_options
 from ctdist.corpus import files
 from ctdist.corpus.order import Order
 from ctdist.errors import InputError
 from ctdist.judge import storage
 from ctdist.judge.scorer import Scorer
-from ctdist.options import SAMPLE_TEXT, RealFakeOptions, RefineOptions
+from ctdist.options import SAMPLE_TEXT, ComputeOptions, RealFakeOptions, RefineOptions, shared
 from ctdist.parsing.chart import Charting
 from ctdist.parsing.health import Health
 from ctdist.parsing.pruning import find_trees
@@ -66,7 +66,7 @@ def _default_judge(options: RefineOptions, ranks: Ranks) -> str:
     recipe = parse_options(
         "realfake", RealFakeOptions, ["--config", options.config] if options.config else []
     )
-    first = replace(recipe, out=RealFakeOptions.out, precision=options.precision, kernels=options.kernels)
+    first = replace(recipe, out=RealFakeOptions.out, **shared(options, ComputeOptions))
     if not ranks.first((Path(first.out) / "model").exists):
         files.expand(options.sentences)
         log.info("No --model, and no judge in %s: training one first", first.out)
@@ -99,7 +99,7 @@ def main(options: RefineOptions) -> None:
     with runs.claim(out, "refine", options, inputs, storage.fingerprint(start), ranks):
         if runs.finished(out, ranks):
             return
-        machine = hardware.choose(options.precision, ranks.device, options.kernels)
+        machine = ranks.hardware(options)
         judge = storage.load_judge(start)
         scorer = Scorer(judge, machine)
         order = Order(runs.shards_of(options.sentences, out / "shards", options, ranks), options)

@@ -39,7 +39,9 @@ def _candidates(options: RerankOptions) -> Iterator[list[Tree]]:
 
 
 def main(options: RerankOptions) -> None:
-    model = LanguageModel.load(options.model, hardware.choose(options.precision, None, options.kernels))
+    model = LanguageModel.load(
+        options.model, hardware.choose(options.precision, options.device, options.kernels)
+    )
     candidates = _candidates(options)
     groups = iter(lambda: list(islice(candidates, _RANKED_TOGETHER)), [])
     print_whole(ranked[0][1] for group in groups for ranked in model.rerank(group))

@@ -120,7 +120,7 @@ def main(options: RnngOptions) -> None:
     with runs.claim(out, "rnng", options, inputs, source and fingerprint(source), ranks):
         if runs.finished(out, ranks):
             return
-        machine = hardware.choose(options.precision, ranks.device, options.kernels)
+        machine = ranks.hardware(options)
         stages, validation = _stages(options, out, ranks), []
         if options.validation:
             whole = replace(options, limit=None)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, compress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ctdist.errors import InputError
 
@@ -39,13 +39,43 @@ class Tree:
     words: tuple[str, ...]
     tags: tuple[str, ...]
     nodes: tuple[Node, ...]
+    scores: tuple[float | None, ...] = field(default=(), compare=False, repr=False)
+    """A parser's belief in each node, from 0 to 1, or None where it had no choice."""
+    typed: str = field(default="", compare=False, repr=False)
 
     @classmethod
-    def from_spans(cls, words: Sequence[str], spans: Iterable[Span]) -> Tree:
-        """An unlabelled tree from spans that do not cross. The root is implied."""
+    def from_spans(cls, words: Sequence[str], spans: Iterable[Span], typed: str = "") -> Tree:
+        """An unlabelled tree from spans that do not cross, which may map to scores. The root is implied."""
         ordered = sorted({(0, len(words)), *spans}, key=lambda span: (span[0], -span[1]))
         nodes = tuple(Node(PHRASE, start, end) for start, end in ordered)
-        return cls(tuple(words), (WORD,) * len(words), nodes)
+        scores = tuple(map(spans.get, ordered)) if isinstance(spans, Mapping) else ()
+        return cls(tuple(words), (WORD,) * len(words), nodes, scores, typed)
+
+    @property
+    def text(self) -> str:
+        """The sentence as it was typed, or else its tokens between spaces."""
+        return self.typed or " ".join(self.words)
+
+    @property
+    def offsets(self) -> list[Span]:
+        """Where each word lies in `text`."""
+        text, offsets, end = self.text, [], 0
+        for word in self.words:
+            end = text.index(word, end) + len(word)
+            offsets.append((end - len(word), end))
+        return offsets
+
+    def children(self) -> list[list[int]]:
+        """For each node. Words count from 0, and nodes from the number of words."""
+        children: list[list[int]] = [[] for _ in self.nodes]
+        tops, ends = list(range(len(self.words))), list(range(1, len(self.words) + 1))
+        for index, (_, start, end) in reversed(list(enumerate(self.nodes))):
+            at = start
+            while at < end:
+                children[index].append(tops[at])
+                at = ends[at]
+            tops[start], ends[start] = len(self.words) + index, end
+        return children
 
     def keep(self, wanted: Sequence[bool]) -> Tree:
         """This tree without the unwanted words, and without phrases left empty."""
@@ -66,6 +96,27 @@ class Tree:
         import nltk
 
         return nltk.Tree.fromstring(str(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain data, for JSON or a column of a dataset."""
+        offsets, scores = self.offsets, self.scores or [None] * len(self.nodes)
+        spans = [
+            {
+                "start": start,
+                "end": end,
+                "characters": [offsets[start][0], offsets[end - 1][1]],
+                "score": score,
+            }
+            for (_, start, end), score in zip(self.nodes, scores, strict=True)
+        ]
+        words = {"words": list(self.words), "offsets": list(map(list, offsets))}
+        return {"text": self.text, "tree": str(self), **words, "spans": spans}
+
+    def _repr_svg_(self) -> str:
+        """What a notebook shows."""
+        from ctdist.drawing.svg import picture
+
+        return str(picture(self))
 
     def __str__(self) -> str:
         items = [f"({tag} {_escape(word)})" for tag, word in zip(self.tags, self.words, strict=True)]

@@ -65,7 +65,7 @@ def test_compiled_layers_give_the_same_update(ctdist, tmp_path, model, text):
 def test_the_mode_runs_the_pipeline(ctdist, tmp_path, model, text):
     arguments = ["--corpus", text, "--realfake.encoder", model, "--evaluate.max-words", 8, "--rnng.steps", 1]
     assert "URNNG" in ctdist("run", "--config", "k80", *arguments, "--out", tmp_path)
-    assert ctdist.log.count("with basic kernels") == ctdist.log.count("Computing on") == 9
+    assert ctdist.log.count("with basic kernels") == ctdist.log.count("Computing on") == 11
 
 
 @pytest.fixture

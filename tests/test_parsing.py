@@ -82,7 +82,7 @@ def right_branching(text, typed=True):
     sentence = Sentence(tokenize(text), text) if typed else Sentence(text.split())
     normalized = normalize(sentence.tokens)
     n = len(normalized.words)
-    tree = restore(sentence, normalized, [(i, n) for i in range(n - 1)])
+    tree = restore(sentence, normalized, {(i, n): None for i in range(n - 1)})
     return [" ".join(tree.words[start:end]) for _, start, end in tree.nodes]
 
 

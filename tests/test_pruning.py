@@ -61,7 +61,8 @@ def test_longer_sentences_save_more():
 
 def test_boundless_optimism_is_exact(monkeypatch):
     monkeypatch.setattr(forecast, "OPTIMISM", 1e3)
-    monkeypatch.setattr(forecast, "_OWN", np.eye(len(constituency.TESTS)))
+    own, *others = forecast._priors(len(constituency.TESTS))
+    monkeypatch.setattr(forecast, "_priors", lambda _: (np.eye(len(own)), *others))
     judge = Judge(range(1, 14), 0.3)
     assert judge.trees(False) == judge.trees(True)
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctdist.drawing.text import draw
 from ctdist.errors import InputError
-from ctdist.evaluation.drawing import draw
 from ctdist.options import SAMPLE_TREES
 from ctdist.trees import MAX_DEPTH, Tree, read_trees
 

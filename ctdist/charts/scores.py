@@ -24,6 +24,6 @@ def charts_of(scores: Tensor, lengths: Sequence[int]) -> list[np.ndarray]:
 
 def with_slopes(value: float, scores: Tensor, slopes: Sequence[np.ndarray]) -> Tensor:
     """The value, with this gradient by each chart, so that autograd need not walk the charts."""
-    flat = torch.from_numpy(np.concatenate([slope.ravel() for slope in slopes])).to(scores)
-    linear = (scores * flat).sum()
+    flat = torch.from_numpy(np.concatenate([slope.ravel() for slope in slopes], dtype=np.float32))
+    linear = (scores * flat.to(scores.device)).sum()
     return linear - linear.detach() + float(value)

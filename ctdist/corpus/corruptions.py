@@ -1,13 +1,16 @@
 """The corruptions of the paper's Table 2, which turn a real sentence into a fake one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from random import Random
+
+from ctdist.errors import InputError
 
 Words = list[str]
 Corruption = Callable[[Words, Random], Words]
 
+NAMES = ("shuffle", "swap", "drop", "span-drop", "span-to-front", "span-to-back", "bigram")
 MIN_LEFT = 5
 """Drops leave at least this many words."""
 
@@ -76,12 +79,21 @@ class Bigrams:
         return fake
 
 
-def corrupt(words: Words, bigrams: Bigrams, rng: Random) -> Words:
-    """One of the seven corruptions, chosen uniformly, of two words or more. Never `words` itself."""
-    corruptions: list[Corruption] = [shuffle, swap, drop, span_drop, span_to_front, span_to_back, bigrams]
-    while True:
-        corruption = rng.choice(corruptions)
+def chosen(names: str | None) -> list[str]:
+    """From a list between commas, or all for None."""
+    wanted = list(NAMES) if names is None else [name.strip() for name in names.split(",")]
+    if unknown := [name for name in wanted if name not in NAMES]:
+        raise InputError(f"unknown corruption {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    return [name for name in NAMES if name in wanted]
+
+
+def corrupt(words: Words, bigrams: Bigrams, rng: Random, names: Sequence[str] = NAMES) -> Words | None:
+    """One of these corruptions, chosen uniformly, of two words or more. None if they leave it the same."""
+    every: list[Corruption] = [shuffle, swap, drop, span_drop, span_to_front, span_to_back, bigrams]
+    for _ in range(100):
+        corruption = every[NAMES.index(rng.choice(names))]
         # Retrying the same one keeps the choice uniform; some cannot change "ha ha ha" at all.
         for _ in range(10):
             if (fake := corruption(words, rng)) != words:
                 return fake
+    return None

@@ -22,6 +22,9 @@ Lines = Iterator[tuple[int, str]]
 
 # Corpora ship with these beside their text.
 _NOT_TEXT = re.compile(r"\..*|(readme|licen[cs]e)(\..*)?|.*\.(log|dtd)", re.IGNORECASE)
+_SECTIONS = re.compile(r"(.+)@(train|dev|test|\d\d(-\d\d)?(,\d\d(-\d\d)?)*)")
+_STANDARD = {"train": "02-21", "dev": "22", "test": "23"}
+_WSJ_FILE = re.compile(r"wsj_(\d\d)\d\d\.mrg(\.gz)?", re.IGNORECASE)
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
@@ -41,10 +44,25 @@ def expand(paths: Iterable[str]) -> list[str]:
     for name in paths:
         if name == STDIN or name.startswith(DATASET):
             sources.append(name)
+        elif not Path(name).exists() and (found := _SECTIONS.fullmatch(name)) and Path(found[1]).is_dir():
+            sources += _sections(Path(found[1]), _STANDARD.get(found[2], found[2]))
         elif not name or not Path(name).exists():
             raise InputError(f"{name}: no such file or folder")
         else:
             sources += map(str, _walk(Path(name)))
+    return sources
+
+
+def _sections(folder: Path, chosen: str) -> list[str]:
+    """LDC's files wsj_SSNN.mrg, for the sections SS of a list such as 02-21,23."""
+    paths = sorted(_walk(folder), key=lambda path: path.name)
+    numbered = [(found[1], str(path)) for path in paths if (found := _WSJ_FILE.fullmatch(path.name))]
+    sources = []
+    for part in chosen.split(","):
+        for section in range(int(part[:2]), max(int(part[:2]), int(part[-2:])) + 1):
+            if not (own := [path for number, path in numbered if int(number) == section]):
+                raise InputError(f"{folder}: has no section {section:02}: no file wsj_{section:02}NN.mrg")
+            sources += own
     return sources
 
 

@@ -1,6 +1,6 @@
 """What readers yield, and how it becomes tokenised sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import sentencex
@@ -14,6 +14,8 @@ class Sentence(NamedTuple):
     text: str = ""
     """The sentence as typed, if it was not tokenised already."""
     where: str = ""
+    tags: tuple[str, ...] = ()
+    """A treebank's, which only `parse --output evalb` reads."""
 
 
 def checked(sentence: Sentence) -> Sentence:
@@ -30,18 +32,18 @@ def checked(sentence: Sentence) -> Sentence:
     return sentence
 
 
-def given_sentences(sentences: Iterable[str | Sequence[str]]) -> list[Sentence]:
+def given_sentences(sentences: Iterable[str | Sequence[str]]) -> Iterator[Sentence]:
     """From a Python caller, who gives each as text or as a list of tokens."""
     if isinstance(sentences, str):
         raise TypeError("this takes a list of sentences, not one string")
-    return [
+    return (
         checked(
             Sentence(tokenize(given), given, f"sentence {number}")
             if isinstance(given, str)
             else Sentence(list(given), "", f"sentence {number}")
         )
         for number, given in enumerate(sentences, 1)
-    ]
+    )
 
 
 class Passage(NamedTuple):
@@ -51,11 +53,12 @@ class Passage(NamedTuple):
     """Raw text, or the tokens of one sentence."""
     prose: bool = False
     """Whether the format itself says that this is a paragraph."""
+    tags: tuple[str, ...] = ()
 
     def sentences(self, prose: bool) -> list[Sentence]:
         where = f"{self.source}:{self.line}"
         if isinstance(self.content, list):
-            return [Sentence(self.content, "", where)]
+            return [Sentence(self.content, "", where, self.tags)]
         texts = _split(self.content) if prose or self.prose else [self.content]
         return [Sentence(tokens, text, where) for text in texts if (tokens := tokenize(text))]
 

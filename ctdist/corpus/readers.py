@@ -40,7 +40,8 @@ def _is_parquet(source: str) -> bool:
 def _treebank_words(lines: files.Lines, name: str) -> Iterator[Passage]:
     """The brackets end here, so no later stage can see them."""
     for line, tree in read_trees(lines, name):
-        yield Passage(name, line, list(tree.without_traces().words))
+        tree = tree.without_traces()
+        yield Passage(name, line, list(tree.words), tags=tree.tags)
 
 
 def _read(source: str, options: InputOptions, skipped: Counter[str]) -> Iterable[Passage]:

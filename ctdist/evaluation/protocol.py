@@ -68,6 +68,10 @@ def _f1(shared: int, predicted: int, gold: int) -> float:
     return 200 * shared / (predicted + gold) if predicted + gold else 100.0
 
 
+def sentence_f1(gold: Gold, spans: frozenset[Span]) -> float:
+    return _f1(len(spans & gold.spans), len(spans), len(gold.spans))
+
+
 def score(pairs: Iterable[tuple[Gold, frozenset[Span]]]) -> Scores:
     counts = [(len(spans & gold.spans), len(spans), len(gold.spans)) for gold, spans in pairs]
     totals = map(sum, zip(*counts, strict=True))

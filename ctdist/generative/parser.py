@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ctdist.charts.inside import marginals
 from ctdist.generative.language import LanguageModel
 from ctdist.hardware import Hardware
 from ctdist.parsing.one_pass import OnePassParser
@@ -23,4 +24,7 @@ class RnngParser(OnePassParser):
     def _trees(self, sentences: list[list[str]]) -> list[Ranked]:
         examples = self.generator.reader(sentences)
         charts = self.generator.charts(examples)
-        return [self._decode(chart, one.units) for chart, one in zip(charts, examples, strict=True)]
+        return [
+            self._decode(chart, marginals(chart)[1], one.units)
+            for chart, one in zip(charts, examples, strict=True)
+        ]

@@ -12,7 +12,7 @@ from ctdist.generative.text import Suited
 from ctdist.generative.words import Reader, commonest
 from ctdist.hardware import Hardware
 from ctdist.judge.model import Encoder
-from ctdist.judge.storage import encoder_source, load_settings
+from ctdist.judge.storage import encoder_source, find_model, load_settings
 from ctdist.options import RnngOptions, flag
 from ctdist.student import storage as students
 from ctdist.student.model import Head
@@ -51,6 +51,7 @@ def new(
 
 def _encoder(source: str) -> tuple[Encoder, Head | None]:
     """A student brings its head, so that q starts as that student."""
+    source = str(find_model(source)) if "/" in source else source
     kind = load_settings(Path(source)).kind
     if kind == "rnng":
         raise InputError(f"{source}: is an RNNG, which --model continues")

@@ -14,7 +14,7 @@ from torch import Tensor
 def send(array: np.ndarray, device: torch.device) -> Tensor:
     """From pinned memory, a copy to a GPU joins its queue, and the host runs ahead."""
     tensor = torch.from_numpy(array)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctdist.corpus.normalize import normalize, spell
 from ctdist.errors import InputError
 from ctdist.hardware import Hardware, out_of_memory
 from ctdist.judge import attention
@@ -79,6 +80,10 @@ class Scorer:
             results.append(torch.cat(outputs)[order])
         # The only wait for a GPU.
         return torch.cat(results).cpu().numpy()
+
+    def judge(self, sentences: Iterable[Sequence[str]]) -> np.ndarray:
+        """As `log_odds`, from tokens as they were typed. Punctuation alone is read as it stands."""
+        return self.log_odds(normalize(tokens).words or list(map(spell, tokens)) for tokens in sentences)
 
     def passes(
         self, sequences: list[list[int]], finish: Callable[[list[int], Tensor], T]

@@ -3,14 +3,17 @@
 import copy
 import json
 import math
+import re
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -23,6 +26,8 @@ FORMAT_VERSION = 1
 SETTINGS = "ctdist.json"
 HINT = "; a run keeps its judge in refine/"
 
+_SUFFIXES = (".json", ".safetensors", ".txt", ".model")
+_HUB_NAME = re.compile(r"(?!runs/)\w[\w.-]*/\w[\w.-]*")
 _KINDS = {"judge": "a judge", "student": "a student", "rnng": "an RNNG"}
 _LABELS = {0: "ungrammatical", 1: "grammatical"}
 
@@ -51,17 +56,54 @@ class Settings:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2).encode() + b"\n"
 
 
+def _holds_model(folder: Path) -> bool:
+    return (folder / "config.json").is_file() or (folder / SETTINGS).is_file()
+
+
+def _from_hub(name: str) -> Path:
+    """What is cached is used without asking the Hub, for which an offline node would wait minutes."""
+    wanted: dict[str, Any] = {
+        "allow_patterns": [f"*{suffix}" for suffix in _SUFFIXES],
+        "ignore_patterns": "*/*",
+    }
+    with suppress(OSError):
+        cached = Path(snapshot_download(name, local_files_only=True, **wanted))
+        if _holds_model(cached) and any(cached.glob("*.safetensors")):
+            return cached
+    try:
+        return Path(snapshot_download(name, **wanted))
+    except Exception as error:  # the client passes on its transport's errors
+        raise InputError(f"{name}: no such folder, and the Hub does not give it: {reason(error)}") from None
+
+
 def find_model(name: str | Path) -> Path:
-    """The model folder at `name`, which may also be a run's folder."""
-    for folder in (Path(name), Path(name) / "model"):
-        if (folder / "config.json").is_file() or (folder / SETTINGS).is_file():
+    """The model folder at `name`, which may also be a run's folder, or `owner/model` on the Hub."""
+    path = Path(name)
+    # A slip such as runs/quikstart must not fetch a stranger's model.
+    if isinstance(name, str) and _HUB_NAME.fullmatch(name) and not path.parent.exists():
+        path = _from_hub(name)
+    for folder in (path, path / "model"):
+        if _holds_model(folder):
             return folder
-    if (Path(name) / "checkpoint.json").exists():
+    if (path / "checkpoint.json").exists():
         raise InputError(f"{name}: is a checkpoint; `ctdist export` makes a model of it")
-    fault = (
-        "holds no finished model (no config.json or ctdist.json)" if Path(name).exists() else "no such folder"
-    )
+    fault = "holds no finished model (no config.json or ctdist.json)" if path.exists() else "no such folder"
     raise InputError(f"{name}: {fault}")
+
+
+def find_judge(name: str | Path) -> Path:
+    """The judge at `name`, or the last one of the run that `name` is, or is a part of."""
+    unfinished = (Path(name) / "config.yaml").exists() and not (Path(name) / "model").exists()
+    folder = Path(name) / "model" if unfinished else find_model(name)
+    run = folder.resolve().parent
+    runs = [run for run in (run, run.parent) if (run / "config.yaml").exists()]
+    for found in (folder, *(run / stage / "model" for run in runs for stage in ("refine", "realfake"))):
+        if _holds_model(found) and load_settings(found).kind == "judge":
+            return found
+    held = (
+        "has no finished judge" if unfinished else f"is {load_settings(folder).title} with no judge beside it"
+    )
+    raise InputError(f"{name}: {held}, and this needs a judge")
 
 
 def encoder_source(name: str) -> str:
@@ -73,8 +115,7 @@ def encoder_source(name: str) -> str:
 def fingerprint(source: str | Path) -> str:
     if not Path(source).is_dir():
         return str(source)
-    wanted = {".json", ".safetensors", ".txt", ".model"}
-    return files.fingerprint(str(path) for path in sorted(Path(source).iterdir()) if path.suffix in wanted)
+    return files.fingerprint(str(path) for path in sorted(Path(source).iterdir()) if path.suffix in _SUFFIXES)
 
 
 def check_finite(weights: Iterable[torch.Tensor], source: str | Path) -> None:

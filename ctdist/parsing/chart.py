@@ -1,6 +1,6 @@
 """Charts: a score for every span of a sentence, from the judgments of its tests."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -14,6 +14,7 @@ from ctdist.judge.scorer import Scorer
 from ctdist.parsing import constituency
 from ctdist.parsing.rules import PAPER, Rules
 from ctdist.parsing.units import Units
+from ctdist.trees import Span
 
 T = TypeVar("T")
 
@@ -27,13 +28,18 @@ class Chart:
     log_odds: np.ndarray  # [tests], and NaN where not scored
     units: Units | None = None
     penalty: float = 0.0
+    templates: tuple[str, ...] = ()
 
     @classmethod
     def blank(cls, words: list[str], rules: Rules = PAPER) -> Self:
         units = rules.units(words)
         tests = constituency.plan(words, rules.names, units)
         unscored = np.full(len(tests), np.nan, np.float32)
-        return cls(words, tests, unscored, units, rules.punctuation_penalty or 0.0)
+        return cls(words, tests, unscored, units, rules.punctuation_penalty or 0.0, rules.templates)
+
+    def sentences(self, rows: np.ndarray | slice) -> Iterator[list[str]]:
+        """What the judge reads for these rows of the plan."""
+        return constituency.build(self.words, self.tests[rows], self.templates)
 
     def cells(self) -> np.ndarray:
         """[tests], the place of each test's span in the flattened scores."""
@@ -52,16 +58,23 @@ class Chart:
         means = np.where(counts > 0, sums / np.maximum(counts, 1), 1.0).reshape(size, size)
         return means + bonus * self.boundaries()
 
+    def judged(self, spans: Iterable[Span]) -> dict[Span, float | None]:
+        """Each of these fully scored spans' mean judgment, or None if it has no tests."""
+        means, tested = self.scores(), set(self.cells().tolist())
+        return {
+            span: float(means[span]) if span[0] * len(means) + span[1] in tested else None for span in spans
+        }
+
     def decode(self, scores: np.ndarray, count: int = 1) -> list[np.ndarray]:
         """The spans [k, 2] of the best trees under these scores, less the punctuation penalty."""
         if self.units is None:
             return list(ranked_spans(scores, count))
         return list(
-            map(self.units.to_tokens, ranked_spans(self.units.select(scores) - self._penalties, count))
+            map(self.units.to_tokens, ranked_spans(self.units.select(scores) - self.penalties, count))
         )
 
     @cached_property
-    def _penalties(self) -> np.ndarray:
+    def penalties(self) -> np.ndarray:
         assert self.units
         return np.float32(self.penalty) * self.units.straddles()
 
@@ -125,7 +138,7 @@ class Charting:
             return
         ends, members = np.cumsum(list(map(len, missing)))[:-1], scorers_of(total, team.size)
         tests = chain.from_iterable(
-            constituency.build(chart.words, chart.tests[rows[mine]])
+            chart.sentences(rows[mine])
             for chart, rows, mine in zip(charts, missing, np.split(members == team.index, ends), strict=True)
         )
         shares = team.each(lambda: self.scorer.log_odds(tests, lambda count: self.advance(count * team.size)))

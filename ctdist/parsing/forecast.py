@@ -5,6 +5,7 @@ sentence's, its start's, its end's and its own. A cut inside a phrase spoils eve
 it, so a few tests speak for many. Each score updates the vectors as in a Kalman filter.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from numpy import ndarray
 from ctdist.compiling import compiled
 from ctdist.parsing.constituency import TESTS, Words
 
-_KINDS = len(TESTS)
 _FAMILIES = ["cleft-is cleft-was front end", "it ones did-so"]
 _MOVEMENTS = "front end"
 _TWINS = "cleft-is cleft-was"
@@ -25,21 +25,22 @@ _DOUBT = 0.25
 """Added to an untested span of two words, and less to longer ones, which are easier to foretell."""
 
 
-def _covariance(any_two: float, in_family: float) -> ndarray:
-    matrix = np.full((_KINDS, _KINDS), any_two)
+def _covariance(any_two: float, in_family: float, kinds: int) -> ndarray:
+    """Users' templates follow the paper's tests, and belong to no family."""
+    matrix, every = np.full((kinds, kinds), any_two), [*TESTS, *[""] * (kinds - len(TESTS))]
     for names, value in [*((family, in_family) for family in _FAMILIES), (_TWINS, 0.97)]:
-        members = np.isin(list(TESTS), names.split())
+        members = np.isin(every, names.split())
         matrix[np.ix_(members, members)] = value
     np.fill_diagonal(matrix, 1.0)
-    spreads = np.where(np.isin(list(TESTS), _MOVEMENTS.split()), 0.75, 1.0)
+    spreads = np.where(np.isin(every, _MOVEMENTS.split()), 0.75, 1.0)
     return matrix * np.outer(spreads, spreads)
 
 
-# In a unit that each sentence's own scores set, since judges differ in confidence.
-_OWN = _covariance(0.1, 0.35)
-_START = _covariance(0.25, 0.45)
-_END = 1.5 * _START
-_SENTENCE = _covariance(0.5, 0.7)
+@cache
+def _priors(kinds: int) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+    """A span's own, a start's, an end's and the sentence's. Each sentence's scores set their unit."""
+    start = _covariance(0.25, 0.45, kinds)
+    return _covariance(0.1, 0.35, kinds), start, 1.5 * start, _covariance(0.5, 0.7, kinds)
 
 
 class _State(NamedTuple):
@@ -140,17 +141,19 @@ class Forecast:
         cells, self._spans = np.unique(starts * size + ends, return_inverse=True)
         self.cells = np.divmod(cells, size)
         """The starts and the ends of the spans that have tests."""
-        self._rows = np.full((len(cells), _KINDS), -1)
+        kinds = max(len(TESTS), 1 + self._kinds.max(initial=0))
+        own, start, end, sentence = _priors(kinds)
+        self._rows = np.full((len(cells), kinds), -1)
         self._rows[self._spans, self._kinds] = np.arange(len(tests))
         self._scored = np.zeros(len(tests), bool)
         self._doubts = _DOUBT / (self.cells[1] - self.cells[0] - 1)
         self._state = _State(
-            np.zeros((1 + 2 * size, _KINDS)),
-            np.array([_SENTENCE, *[_START] * size, *[_END] * size]),
+            np.zeros((1 + 2 * size, kinds)),
+            np.array([sentence, *[start] * size, *[end] * size]),
             np.stack([np.zeros_like(cells), 1 + self.cells[0], 1 + size + self.cells[1]], 1),
-            np.zeros((len(cells), _KINDS)),
-            np.tile(np.eye(_KINDS), (len(cells), 1, 1)),
-            np.tile(_OWN, (len(cells), 1, 1)),
+            np.zeros((len(cells), kinds)),
+            np.tile(np.eye(kinds), (len(cells), 1, 1)),
+            np.tile(own, (len(cells), 1, 1)),
             np.array([4.0, 1.0]),
         )
 

@@ -59,5 +59,7 @@ class JudgeParser(Parser):
 
     def _trees(self, charting: Charting, bonus: float) -> list[Ranked]:
         if self.exact:
-            return ranked_trees(charting, bonus, self.best)
-        return [[tree] for tree in find_trees(charting, bonus, exact=False)]
+            found = ranked_trees(charting, bonus, self.best)
+        else:
+            found = [[tree] for tree in find_trees(charting, bonus, exact=False)]
+        return [list(map(chart.judged, trees)) for chart, trees in zip(charting.charts, found, strict=True)]

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
@@ -28,8 +29,13 @@ class OnePassParser(Parser):
     @abstractmethod
     def _trees(self, sentences: list[list[str]]) -> list[Ranked]: ...
 
-    def _decode(self, chart: np.ndarray, units: Units) -> Ranked:
-        return [list(map(tuple, units.to_tokens(tree).tolist())) for tree in ranked_spans(chart, self.best)]
+    def _decode(self, chart: np.ndarray, shares: np.ndarray, units: Units) -> Ranked:
+        """The chart's best trees, each span with its share. The whole sentence is no choice, and has none."""
+        ranked: Ranked = []
+        for tree in ranked_spans(chart, self.best):
+            scores = [None, *shares[tree[1:, 0], tree[1:, 1]].clip(max=1).tolist()][: len(tree)]
+            ranked.append(dict(zip_longest(map(tuple, units.to_tokens(tree).tolist()), scores)))
+        return ranked
 
     def _cut(self, words: list[str]) -> tuple[list[Span], list[Span]]:
         return pieces.cut(words, self._fits, self.chart_words)
@@ -51,4 +57,4 @@ class OnePassParser(Parser):
         hands = team.each(partial(self._trees, [parts[i] for i in worded[team.index :: team.size]]))
         found = {i: hands[k % team.size][k // team.size] for k, i in enumerate(worded)}
         advance(sum(map(len, parts)))
-        return lambda _: [found.get(i, [[]]) for i in range(len(parts))]
+        return lambda _: [found.get(i, [{}]) for i in range(len(parts))]

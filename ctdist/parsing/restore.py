@@ -1,26 +1,31 @@
 """From spans over the judge's words to a tree over every token as typed."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import pairwise
 
 from ctdist.corpus.normalize import CLOSING_QUOTES, OPENING_QUOTES, Normalized
 from ctdist.corpus.passages import Sentence
 from ctdist.trees import Span, Tree
 
+Scored = Mapping[Span, float | None]
 
-def restore(sentence: Sentence, normalized: Normalized, spans: Iterable[Span]) -> Tree:
+
+def restore(sentence: Sentence, normalized: Normalized, spans: Scored) -> Tree:
     """Quotation marks join the word that they touch, and final punctuation hangs from the root."""
-    positions = normalized.positions
-    if not positions:
-        return Tree.from_spans(sentence.tokens, [])
-    opening = _opening_quotes(sentence, normalized)
-    edges = [0]
-    for left, right in pairwise(positions):
+    edges = token_edges(sentence, normalized)
+    quoted = dict.fromkeys(span for span in pairwise(edges) if span[1] - span[0] > 1)
+    inner = {(edges[a], edges[b]): score for (a, b), score in spans.items() if b - a < len(edges) - 1}
+    return Tree.from_spans(sentence.tokens, quoted | inner, sentence.text)
+
+
+def token_edges(sentence: Sentence, normalized: Normalized) -> list[int]:
+    """Where each gap between normalised words lies among the tokens."""
+    if not normalized.positions:
+        return []
+    opening, edges = _opening_quotes(sentence, normalized), [0]
+    for left, right in pairwise(normalized.positions):
         edges.append(next((i for i in range(left + 1, right) if i in opening), right))
-    edges.append(normalized.end)
-    quoted = [(start, end) for start, end in pairwise(edges) if end - start > 1]
-    inner = [(edges[start], edges[end]) for start, end in spans if end - start < len(positions)]
-    return Tree.from_spans(sentence.tokens, quoted + inner)
+    return [*edges, normalized.end]
 
 
 def _opening_quotes(sentence: Sentence, normalized: Normalized) -> set[int]:

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from ctdist.judge.batch import Batch, send, under_budget
 from ctdist.judge.vocabulary import Vocabulary
-from ctdist.parsing import constituency
 from ctdist.parsing.chart import Chart
 from ctdist.trees import Span
 
@@ -54,7 +53,7 @@ def sampled_spans(
         own = (chart.tests[:, 0] == start) & (chart.tests[:, 1] == end)
         sign = 1.0 if (start, end) in tree else -1.0
         others = torch.from_numpy(sign * chart.log_odds[own & ~sampled]).sigmoid().sum().item()
-        sequences = list(map(vocabulary.encode, constituency.build(chart.words, chart.tests[own & sampled])))
+        sequences = list(map(vocabulary.encode, chart.sentences(own & sampled)))
         spans.append(SampledSpan(sequences, sign, others, int(own.sum())))
     return spans
 

@@ -13,8 +13,10 @@ from ctdist.judge import storage
 from ctdist.options import (
     SAMPLE_TEXT,
     SAMPLE_TREES,
+    ComputeOptions,
     InputOptions,
     JobOptions,
+    ReportOptions,
     RuleOptions,
     RunOptions,
     shared,
@@ -24,6 +26,7 @@ from ctdist.pipeline.generating import Generating
 from ctdist.pipeline.scoring import Scoring
 from ctdist.pipeline.stages import DISTILL, LABELS, REALFAKE, REFINE, RNNG, RNNG_LABELS, Stage, finished
 from ctdist.pipeline.teaching import Teaching
+from ctdist.report import command as report
 from ctdist.training import runs
 from ctdist.training.ranks import join
 
@@ -69,7 +72,7 @@ def _publish(stages: list[Stage], out: Path) -> None:
 
 def main(options: RunOptions) -> None:
     options = _resolve(options)
-    out, scoring = Path(options.out), Scoring(options)
+    out, scoring = Path(options.out), Scoring(options, Path(options.out) / "trees")
     # A misspelt test should not wait for sharding.
     Rules(options.tests, options.punctuation_penalty)
     if options.model and options.until == "realfake":
@@ -103,4 +106,8 @@ def main(options: RunOptions) -> None:
         stages = ranks.first(lambda: finished(out, options.restarts))
         ranks.first(lambda: _publish(stages, out))
         scoring.run(stages, ranks)
+        wanted = ReportOptions(
+            gold=options.gold, spans=options.evaluate.spans, **shared(options, ComputeOptions)
+        )
+        ranks.first(lambda: report.write(out, wanted, ranks))
         log.info("The parser is in %s", out / "model")

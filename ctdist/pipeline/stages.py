@@ -21,6 +21,11 @@ TITLES = {
 class Stage(NamedTuple):
     kind: str
     restart: int = 0
+    place: str = ""
+    """Where it lies in a run that is not a whole pipeline's."""
+
+    def folder(self, run: Path) -> Path:
+        return run / (self.place or self.name)
 
     @property
     def name(self) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from ctdist import hardware
 from ctdist.corpus.passages import Sentence
 from ctdist.ensemble import voted
 from ctdist.folders import sync, whole
@@ -62,8 +61,8 @@ def write_parses(
     chosen = ParseOptions(
         exact=options.refine.exact, chart_words=options.evaluate.chart_words if stage.is_judge else None
     )
-    machine = hardware.choose(options.precision, ranks.device, options.kernels)
-    parser = load_parser(Path(options.out) / stage.name, machine, chosen, ranks)
+    machine = ranks.hardware(options)
+    parser = load_parser(stage.folder(Path(options.out)), machine, chosen, ranks)
     with parser.progress(sentences, f"parse ({stage.title})") as bar:
         for group in parser.groups(sentences, bar.update):
             for path in paths:

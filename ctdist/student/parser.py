@@ -32,7 +32,5 @@ class StudentParser(OnePassParser):
     def _finish(self, readings: list[Reading]) -> list[Ranked]:
         """The trees with the most spans that are expected to be right."""
         charts = charts_of(self.head(readings), [len(reading.units) for reading in readings])
-        return [
-            self._decode(marginals(chart / TEMPERATURE)[1], reading.units)
-            for reading, chart in zip(readings, charts, strict=True)
-        ]
+        shares = (marginals(chart / TEMPERATURE)[1] for chart in charts)
+        return [self._decode(own, own, reading.units) for reading, own in zip(readings, shares, strict=True)]

@@ -16,8 +16,9 @@ import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
-from ctdist import hardware
 from ctdist.errors import InputError, Stopped
+from ctdist.hardware import Hardware, check_gpu, choose
+from ctdist.options import ComputeOptions
 from ctdist.training import launch
 
 T = TypeVar("T")
@@ -45,6 +46,14 @@ class Ranks:
     @property
     def device(self) -> torch.device:
         return self.accelerator.device
+
+    def hardware(self, options: ComputeOptions) -> Hardware:
+        if options.device and self.size > 1 and options.device != self.device.type:
+            raise InputError(
+                f"--device {options.device} is for one process; these ranks use {self.device.type}"
+            )
+        device = options.device if options.device and self.size == 1 else self.device
+        return choose(options.precision, device, options.kernels)
 
     def channel(self) -> Ranks:
         """The same ranks on a connection of their own. Gloo needs no GPU, and notices a dead peer."""
@@ -93,7 +102,7 @@ class Ranks:
 def join() -> Ranks:
     """Joins the job that the launcher describes, or makes a job of one process."""
     asked = launch.adopt()
-    hardware.check_gpu()
+    check_gpu()
     accelerator = Accelerator(
         # Unless told that it runs on processors, Accelerate leaves each rank to train alone.
         cpu=not torch.cuda.is_available(),

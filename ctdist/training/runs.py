@@ -69,7 +69,7 @@ def _hold(
             if new:
                 write_text(out / CONFIG, yaml.safe_dump(header | settings(options), sort_keys=False))
             else:
-                held = _read(out)
+                held = read(out)
                 unbegun = {key: settings(options)[key] for key in later if not (out / later[key]).exists()}
                 _compare(out, held | unbegun, header, options)
                 if held | unbegun != held:
@@ -111,7 +111,7 @@ def _contents(out: Path) -> list[Path]:
     return [path for path in out.iterdir() if path.name != _LOCK and not path.name.startswith(PARTIAL)]
 
 
-def _read(out: Path) -> dict[str, Any]:
+def read(out: Path) -> dict[str, Any]:
     try:
         held = yaml.safe_load((out / CONFIG).read_bytes())
     except yaml.YAMLError:

@@ -1,0 +1,1 @@
+"""Trees and curves as text, SVG and LaTeX."""

@@ -1,0 +1,1 @@
+"""`ctdist report`: a run's figures, as a page and as JSON."""
