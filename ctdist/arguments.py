@@ -10,7 +10,7 @@ import yaml
 
 from ctdist import folders
 from ctdist.errors import InputError
-from ctdist.options import Options, RunOptions, flag
+from ctdist.options import ExplainOptions, Options, RunOptions, flag
 
 Chosen = TypeVar("Chosen", bound=Options)
 
@@ -53,9 +53,9 @@ def _add(parser: _Parser, kind: Any, prefix: str = "", skip: Collection[str] = (
         name, default, text = flag(prefix + spec.name), getattr(defaults, spec.name), spec.metadata["help"]
         if spec.name == "paths":
             parser.add_argument("paths", nargs="*", metavar="P", help=text)
-        elif spec.name == "span":
+        elif kind is ExplainOptions and spec.type == list[str]:
             # One at a time, or it would swallow the sentence.
-            parser.add_argument(name, action="append", default=[], metavar="WORDS", help=text)
+            parser.add_argument(name, action="append", default=[], metavar=spec.name.upper(), help=text)
         elif spec.type == list[str]:
             parser.add_argument(name, nargs="+", action="extend", default=[], metavar="P", help=text)
         elif spec.name == "gradient_checkpointing":

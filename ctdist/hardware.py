@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any, Literal
 
 import torch
@@ -40,6 +39,8 @@ class Hardware:
     attention: Literal["fused", "plain", "variable"] = "fused"
     compiled: bool = False
     """Whether training runs each layer through torch.compile."""
+    graphs: bool = False
+    """Whether passes may be replayed as CUDA graphs."""
 
     @property
     def loader_workers(self) -> int:
@@ -70,7 +71,10 @@ class Hardware:
 
     def kernels(self) -> AbstractContextManager:
         """Must span a backward pass too, which may compute attention again."""
-        return sdpa_kernel(SDPBackend.MATH) if self.basic else nullcontext()
+        if self.basic:
+            return sdpa_kernel(SDPBackend.MATH)
+        # Not cuDNN's, which takes a tenth of a second to plan for each new shape.
+        return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -161,8 +165,10 @@ def choose(
     if basic:
         hardware = Hardware(device, dtype, 16_384, 4_096, basic=True)
     elif gpu:
-        flash = bf16 and native and find_spec("torch.nn.attention.varlen")
-        hardware = Hardware(device, dtype, 32_768, 4_096, attention="variable" if flash else "fused")
+        flash = bf16 and native
+        hardware = Hardware(
+            device, dtype, 65_536, 4_096, attention="variable" if flash else "fused", graphs=flash
+        )
     else:
         # oneDNN and torch each keep kernels for the last 1,024 shapes, which is gigabytes when
         # every unpadded batch has shapes of its own. They read these limits at their first product.

@@ -20,6 +20,7 @@ from ctdist.corpus.order import Order
 from ctdist.evaluation.watching import Watch
 from ctdist.judge import storage
 from ctdist.judge.batch import Batch, send, under_budget
+from ctdist.judge.model import Judge
 from ctdist.judge.vocabulary import Vocabulary
 from ctdist.options import SAMPLE_TEXT, RealFakeOptions
 from ctdist.parsing.rules import Rules
@@ -30,6 +31,8 @@ from ctdist.training.task import Weights
 
 BIGRAM_SENTENCES = 10_000
 SAMPLE_STEPS = 300
+
+_ROUND_TOKENS, _ROUND_SEQUENCES = 64, 8
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,25 @@ class Examples:
         ]
 
     def __call__(self, judge: nn.Module, device: torch.device) -> Tensor:
-        labels = send(np.array(self.real, np.float32), device)
-        log_odds = judge(Batch.of(self.sequences, device))
-        return self.weight * nn.functional.binary_cross_entropy_with_logits(log_odds, labels, reduction="sum")
+        return self.of(judge, *(send(array, device) for array in self._arrays([])))
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Sequences of no weight round up the longest length, the number of sequences and the tokens."""
+        longest = max(map(len, self.sequences))
+        fillers = [longest + -longest % _ROUND_TOKENS]
+        fillers += [1] * (-(len(self.sequences) + 2) % _ROUND_SEQUENCES)
+        fillers.append(_ROUND_TOKENS - (self.tokens + sum(fillers)) % _ROUND_TOKENS)
+        return self._arrays([self.sequences[0][:1] * length for length in fillers])
+
+    def _arrays(self, fillers: list[list[int]]) -> tuple[np.ndarray, ...]:
+        targets = [(real, self.weight) for real in self.real] + [(0, 0)] * len(fillers)
+        return np.array(targets, np.float32), *Batch.arrays(self.sequences + fillers)
+
+    @staticmethod
+    def of(judge: nn.Module, *tensors: Tensor) -> Tensor:
+        labels, weights = tensors[0].T
+        log_odds = judge(Batch(*tensors[1:]))
+        return nn.functional.binary_cross_entropy_with_logits(log_odds, labels, weights, reduction="sum")
 
 
 class Steps(Dataset[Examples]):
@@ -100,6 +119,12 @@ class JudgedSteps(Dataset[Examples]):
         return Examples(sequences, [self.good[row] for row in rows], 1 / self.order.size(step))
 
 
+def replayable(judge: Judge, options: RealFakeOptions) -> bool:
+    """Recomputing a layer reads the random state, which a graph cannot. Fillers must fit the encoder."""
+    fits = judge.vocabulary.max_length % _ROUND_TOKENS == 0
+    return bool(judge.packed) and fits and not options.gradient_checkpointing
+
+
 def main(options: RealFakeOptions) -> None:
     if not options.corpus and not options.judgments:
         # One pass over the small sample would be too few steps to learn anything.
@@ -138,8 +163,11 @@ def main(options: RealFakeOptions) -> None:
                         watch.check(step, weights, last=step == steps[-1])
                     yield examples
 
-        figures = (lambda: watch.figures) if watch else dict
-        train_judge("real/fake", judge, order, work, idle, options, ranks, machine, figures=figures)
+        extras = {
+            "figures": (lambda: watch.figures) if watch else dict,
+            "replayable": replayable(judge, options),
+        }
+        train_judge("real/fake", judge, order, work, idle, options, ranks, machine, **extras)
 
 
 if __name__ == "__main__":

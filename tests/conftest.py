@@ -15,6 +15,16 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="let the tests see the GPU, for test_gpu.py")
+
+
+def pytest_configure(config):
+    # Other tests compare bit for bit, with references that they compute on the processor.
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 def sample_lines():
     return [
         line for path in sorted(Path(SAMPLE_TEXT).iterdir()) for line in path.read_text("utf-8").splitlines()

@@ -1,4 +1,4 @@
-"""Files as people save them give the clean file's result in every command, and our readers survive fuzzing."""
+"""Files as people save them give the clean file's result in every command. Our readers are fuzzed."""
 
 import gzip
 import json

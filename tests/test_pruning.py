@@ -89,8 +89,8 @@ def test_the_forecast_is_gaussian_conditioning():
     plan = constituency.plan(words)
     same = plan[:, None, :2] == plan[None, :, :2]
     kinds = np.ix_(plan[:, 2], plan[:, 2])
-    prior = forecast._SENTENCE[kinds] + same.all(2) * forecast._OWN[kinds]
-    prior += same[..., 0] * forecast._START[kinds] + same[..., 1] * forecast._END[kinds]
+    own, start, end, sentence = (matrix[kinds] for matrix in forecast._priors(8))
+    prior = sentence + same.all(2) * own + same[..., 0] * start + same[..., 1] * end
     model = forecast.Forecast(words, plan)
     model.observe(np.array([30]), np.float32([2.5]))
     found = [

@@ -19,6 +19,11 @@ def steps_of(ctdist, tmp_path, model, text):
     return Steps(order, load_judge(model).vocabulary, slice(None))
 
 
+def test_no_kernel_is_fetched_from_the_hub(model):
+    networks = load_encoder(str(model)).classifier, students.load_encoder(str(model), None).classifier
+    assert not any(network.train().use_kernels for network in networks)
+
+
 def test_realfake_matches_a_plain_training_loop(ctdist, tmp_path, model, text):
     arguments = ["--steps", 4, "--warmup", 0.5, "--learning-rate", 1e-3, "--micro-batch-tokens", 200]
     ctdist("realfake", *stage_arguments("realfake", model, text), *arguments, "--out", tmp_path / "run")

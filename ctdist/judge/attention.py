@@ -46,14 +46,14 @@ def plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: 
 
 
 def variable(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, rate: float) -> Tensor:
-    """Flash attention with no padding, for CUDA. It has no dropout, and takes only some head sizes."""
-    size = projected.shape[1] // (3 * heads)
-    if rate or firsts is not None or not batch.ragged or size % 8 or size > 128:
+    """Flash attention with no padding, for CUDA. It takes only some head sizes."""
+    query, key, value = _parts(projected, firsts, heads)
+    if query.shape[2] % 8 or query.shape[2] > 128:
         return fused(projected, firsts, batch, heads, rate)
-    from torch.nn.attention.varlen import varlen_attn
-
-    longest = batch.mask.shape[1]
-    query, key, value = _parts(projected, None, heads)
-    attended = varlen_attn(query, key, value, batch.edges, batch.edges, longest, longest)
-    assert isinstance(attended, Tensor)
+    keys, longest = batch.edges, batch.mask.shape[1]
+    queries = keys if firsts is None else torch.arange(len(keys), dtype=keys.dtype, device=keys.device)
+    # What torch's `varlen_attn` calls, but with dropout.
+    attended, *_ = torch.ops.aten._flash_attention_forward(
+        query, key, value, queries, keys, longest if firsts is None else 1, longest, rate, False, False
+    )
     return attended.flatten(1)

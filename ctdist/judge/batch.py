@@ -27,12 +27,16 @@ class Batch:
 
     @classmethod
     def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> Batch:
+        return cls(*(send(array, device) for array in cls.arrays(sequences)))
+
+    @staticmethod
+    def arrays(sequences: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...]:
         lengths = np.fromiter(map(len, sequences), np.int64)
         ids = np.fromiter(chain.from_iterable(sequences), np.int64)
         mask = np.arange(lengths.max()) < lengths[:, None]
         slots = np.flatnonzero(mask)
         edges = np.cumsum(np.append(0, lengths), dtype=np.int32)
-        return cls(*(send(array, device) for array in (ids, slots % mask.shape[1], edges, slots, mask)))
+        return ids, slots % mask.shape[1], edges, slots, mask
 
     @property
     def ragged(self) -> bool:

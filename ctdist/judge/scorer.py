@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Few enough that a GPU still has passes queued while the next are built.
-_TOKENS_SORTED_TOGETHER = 1 << 17
+_TOKENS_SORTED_TOGETHER = 1 << 18
 # A smaller pass would spend its time reading the weights.
 _LEAST_TOKENS = 64
 
@@ -142,6 +142,9 @@ def _frozen_linear(hardware: Hardware, modules: list[nn.Linear], gelu: bool = Fa
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, hardware.scoring_tokens)
         activation, algorithm = ("gelu", "none") if gelu else ("none", "")
         return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, weight, bias, activation, [], algorithm)
+    if gelu and weight.is_cuda and weight.dtype == torch.bfloat16:
+        # cuBLAS applies GELU's tanh form as it writes, which is closer than bf16 rounds.
+        return lambda rows: torch._addmm_activation(bias, rows, weight.T, use_gelu=True)
 
     def apply(rows: Tensor) -> Tensor:
         out = nn.functional.linear(rows, weight, bias)

@@ -145,6 +145,8 @@ def load_network(
             source,
             use_safetensors=True,
             trust_remote_code=False,
+            # On a GPU, transformers would otherwise download kernels from the Hub and run them.
+            use_kernels=False,
             local_files_only=not download,
             dtype=torch.float32,
             output_loading_info=True,

@@ -27,7 +27,9 @@ def load_encoder(source: str, layers: int | None) -> Encoder:
         config.layer_types = config.layer_types[: config.num_hidden_layers]
     # Given the weights, transformers leaves out the layers that the configuration no longer has.
     whole = judge.classifier.base_model
-    network = type(whole).from_pretrained(None, config=config, state_dict=whole.state_dict())
+    network = type(whole).from_pretrained(
+        None, config=config, state_dict=whole.state_dict(), use_kernels=False
+    )
     return _encoder(network, judge.tokenizer)
 
 

@@ -15,6 +15,7 @@ from ctdist.training.accumulation import Accumulator
 from ctdist.training.backends import BACKENDS, Backend, Grouped
 from ctdist.training.metrics import Recorder, Report
 from ctdist.training.ranks import Ranks
+from ctdist.training.replay import Replaying
 from ctdist.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,13 @@ def train(task: Task, options: TrainingOptions, ranks: Ranks, hardware: Hardware
         ) from None
 
 
+def backend_for(task: Task, ranks: Ranks, hardware: Hardware) -> Backend:
+    kind = Grouped if task.groups else BACKENDS[ranks.launch.backend]
+    if kind is Backend and ranks.size == 1 and task.replayable and hardware.graphs:
+        kind = Replaying
+    return kind(task, ranks, hardware)
+
+
 def _resume(task: Task, out: Path, ranks: Ranks, hardware: Hardware) -> tuple[Backend, int]:
     if task.groups and ranks.launch.backend != "DDP":
         log.info("Training on %d ranks with DDP, since this model is too small to shard", ranks.size)
@@ -66,7 +74,7 @@ def _resume(task: Task, out: Path, ranks: Ranks, hardware: Hardware) -> tuple[Ba
         log.info("Resuming %s after step %d", out, saved.step)
         # Not strictly, since a tied weight is saved under one of its names.
         task.network.load_state_dict(saved.weights(), strict=False)
-    backend = (Grouped if task.groups else BACKENDS[ranks.launch.backend])(task, ranks, hardware)
+    backend = backend_for(task, ranks, hardware)
     if task.selection and not saved:
         task.selection.review(0, last=False)
     if saved:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -25,6 +26,16 @@ class Loss(Protocol):
         """Terms that sum to this one, each within the budget if it can be. An empty one has none."""
 
     def __call__(self, model: nn.Module, device: torch.device, /) -> Tensor: ...
+
+
+class Replayable(Loss, Protocol):
+    """A loss that is a fixed function of some arrays."""
+
+    def arrays(self) -> Sequence[np.ndarray]:
+        """They are filled out, so that few different shapes occur."""
+
+    @staticmethod
+    def of(model: nn.Module, *tensors: Tensor) -> Tensor: ...
 
 
 Work = Callable[[range, Weights], Generator[Loss, None, None]]
@@ -64,3 +75,5 @@ class Task:
     """In place of plain Adam. Such a model is never sharded, so it must be small."""
     selection: Selection | None = None
     """Chooses the exported weights. It reads the network, and so needs `groups`."""
+    replayable: bool = False
+    """Whether its losses are `Replayable`, and its model never waits for the device."""

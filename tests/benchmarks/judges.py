@@ -28,7 +28,7 @@ from ctdist.parsing.chart import Chart
 from ctdist.parsing.judging import JudgeParser
 from ctdist.parsing.span_loss import SampledSpan, sample_tests, sampled_spans
 from ctdist.training.accumulation import Accumulator
-from ctdist.training.backends import Backend
+from ctdist.training.loop import backend_for
 from ctdist.training.ranks import join
 from ctdist.training.task import Task
 
@@ -172,7 +172,9 @@ def _trainer(model, precision, kernels, checkpointing):
     judge.train_on(hardware)
     if checkpointing:
         judge.enable_checkpointing()
-    backend = Backend(Task("", judge, judge.classifier, {}, 0, None, None, None), join(), hardware)
+    replayable = realfake.replayable(judge, RealFakeOptions(gradient_checkpointing=checkpointing))
+    task = Task("", judge, judge.classifier, {}, 0, None, None, None, replayable=replayable)
+    backend = backend_for(task, join(), hardware)
     accumulate = Accumulator(backend, hardware.training_tokens)
 
     def step(loss):
