@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from ctdist.generative.language import LanguageModel
+    from ctdist.grammar.model import Grammar
     from ctdist.options import Precision
     from ctdist.parsing.parser import Parser
 
@@ -30,3 +31,11 @@ def load_generator(
     from ctdist.generative.language import LanguageModel
 
     return LanguageModel.load(model, hardware.choose(precision, device))
+
+
+def load_grammar(path: str | Path, encoding: str = "utf-8") -> Grammar:
+    """The CFG or PCFG in a file of rules."""
+    from ctdist.grammar import notation
+    from ctdist.grammar.model import Grammar
+
+    return Grammar(notation.read(str(path), encoding))

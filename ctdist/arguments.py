@@ -29,7 +29,9 @@ _REQUIRED = {
     "evaluate": {"gold"},
     "run": {"out"},
     "export": {"paths", "out"},
-}
+    "grammar estimate": {"out"},
+    "grammar reestimate": {"grammar", "out"},
+} | {f"grammar {name}": {"grammar"} for name in ("recognise", "count", "parse", "score", "marginals")}
 _SECTIONS = {spec.name: spec.type for spec in fields(RunOptions) if not spec.metadata}
 # `run` gives these to its stages, so a recipe cannot set them for one stage alone.
 _RUN_WIDE = {spec.name for spec in fields(RunOptions)} | {"trees"}

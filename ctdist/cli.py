@@ -14,6 +14,7 @@ import ctdist
 from ctdist import options
 from ctdist.arguments import parse_options
 from ctdist.errors import InputError, Stopped
+from ctdist.grammar.options import COMMANDS as GRAMMAR_COMMANDS
 
 COMMANDS: dict[str, tuple[type[options.Options], str]] = {
     "run": (options.RunOptions, "ctdist.pipeline.command"),
@@ -41,13 +42,28 @@ class _AboveBars(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
+def _grammar(command: str = "--help", *arguments: str) -> None:
+    if command in ("-h", "--help"):
+        print("usage: ctdist grammar COMMAND [--help] [OPTIONS]\n")
+        for name, kind in GRAMMAR_COMMANDS.items():
+            print(f"  {name:15}{kind.__doc__}")
+    elif command in GRAMMAR_COMMANDS:
+        chosen = parse_options(f"grammar {command}", GRAMMAR_COMMANDS[command], arguments)
+        getattr(importlib.import_module("ctdist.grammar.commands"), command)(chosen)
+    else:
+        raise InputError(f"unknown command 'grammar {command}'; choose from {', '.join(GRAMMAR_COMMANDS)}")
+
+
 def _dispatch(arguments: Sequence[str]) -> None:
     command = arguments[0] if arguments else "--help"
     if command in ("-h", "--help"):
         print("usage: ctdist COMMAND [--help] [OPTIONS]\n\nLearn to parse English with no treebank.\n")
         for name, (kind, _) in COMMANDS.items():
             print(f"  {name:15}{kind.__doc__}")
+        print(f"  {'grammar':15}Parse with written rules, or with a PCFG estimated from trees.")
         print(f"  {'slurm':15}Run a command across a Slurm allocation, as the scripts in slurm/ do.")
+    elif command == "grammar":
+        _grammar(*arguments[1:])
     elif command == "slurm":
         importlib.import_module("ctdist.cluster").main(arguments[1:])
     elif command == "--version":
@@ -59,7 +75,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         chosen = parse_options(command, kind, arguments[1:])
         importlib.import_module(module).main(chosen)
     else:
-        raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+        raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}, grammar, slurm")
 
 
 def _say(message: str) -> None:

@@ -20,6 +20,7 @@ MAX_DEPTH = 10_000
 
 # A tagged word is matched whole, which halves the work on a treebank.
 _ITEM = re.compile(r"\(([^\s()]+)\s+([^\s()]+)\s*\)|([()])|([^\s()]+)")
+_FUNCTION_TAGS = re.compile(r"(?<=.)[-=|].*")
 
 
 class Node(NamedTuple):
@@ -119,11 +120,17 @@ class Tree:
         return str(picture(self))
 
     def __str__(self) -> str:
-        items = [f"({tag} {_escape(word)})" for tag, word in zip(self.tags, self.words, strict=True)]
+        tagged = zip(self.tags, map(_escape, self.words), strict=True)
+        items = [f"({tag} {word})" if tag else word for tag, word in tagged]
         for label, start, end in reversed(self.nodes):
             items[start] = f"({label} {items[start]}"
             items[end - 1] += ")"
         return " ".join(items)
+
+
+def category(label: str) -> str:
+    """NP, for NP-SBJ-1."""
+    return _FUNCTION_TAGS.sub("", label)
 
 
 def _escape(word: str) -> str:
@@ -132,8 +139,8 @@ def _escape(word: str) -> str:
     return word + " " if word.endswith("\\") else word
 
 
-def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[tuple[int, Tree]]:
-    """Each tree in the numbered lines, with the line that it starts on. Layout is free."""
+def read_trees(lines: Iterable[tuple[int, str]], name: str, bare: str = WORD) -> Iterator[tuple[int, Tree]]:
+    """Each tree in the numbered lines, with the line that it starts on. An untagged word's tag is `bare`."""
     words: list[str] = []
     tags: list[str] = []
     labels: list[str] = []
@@ -177,7 +184,7 @@ def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[tuple[in
             wants_label = bracket == "("
             if not unclosed:
                 nodes = tuple(map(Node, labels, starts, ends))
-                yield first_line, Tree(tuple(words), tuple(tag or WORD for tag in tags), nodes)
+                yield first_line, Tree(tuple(words), tuple(tag or bare for tag in tags), nodes)
                 words, tags, labels, starts, ends = [], [], [], [], []
     if unclosed:
         raise InputError(f"{name}:{first_line}: unbalanced brackets: this tree is never closed")

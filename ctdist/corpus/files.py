@@ -95,8 +95,11 @@ def display(source: str) -> str:
     return "standard input" if source == STDIN else source
 
 
-def read_lines(source: str, encoding: str = "utf-8") -> Lines:
-    """The lines of a file, gzipped or not, stripped and numbered, without the blank ones."""
+def read_lines(source: str, encoding: str = "utf-8", comment: str = "") -> Lines:
+    """The lines of a file, gzipped or not, stripped and numbered, without the blank ones.
+
+    Those that begin with `comment` may hold any bytes.
+    """
     name, number = display(source), 0
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)
@@ -114,7 +117,8 @@ def read_lines(source: str, encoding: str = "utf-8") -> Lines:
                 number += 1
                 if len(line) > MAX_LINE:
                     raise InputError(f"{name}:{number}: the line is longer than {MAX_LINE:,} characters")
-                if ("\0" in line or not line.isascii()) and _UNDECODED.search(line):
+                undecoded = ("\0" in line or not line.isascii()) and _UNDECODED.search(line)
+                if undecoded and ("\0" in line or not (comment and line.lstrip().startswith(comment))):
                     raise UnicodeError
                 if line := line.lstrip("\ufeff").strip():
                     yield number, line

@@ -1,6 +1,5 @@
 """Where a parser's F1 comes from: lengths, labels, and the brackets that it gets wrong."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctdist.evaluation.protocol import Gold, sentence_f1
-from ctdist.trees import PHRASE, Span, Tree
+from ctdist.trees import PHRASE, Span, Tree, category
 
 LABELS = ("SBAR", "NP", "VP", "PP", "ADJP", "ADVP")
 """Those of the paper's Tables 5 and 6."""
@@ -18,12 +17,6 @@ Parses = Sequence[tuple[Gold, frozenset[Span]]]
 
 _RESAMPLES = 1_000
 _GROUPED_TAGS = dict.fromkeys(["VBD", "VBP", "VBZ"], "VBD/P/Z") | dict.fromkeys(["NN", "NNS"], "NN(S)")
-_FUNCTION_TAGS = re.compile(r"(?<=.)[-=|].*")
-
-
-def category(label: str) -> str:
-    """NP, for NP-SBJ-1."""
-    return _FUNCTION_TAGS.sub("", label)
 
 
 def labelled_spans(gold: Gold) -> set[tuple[str, Span]]:

@@ -1,0 +1,1 @@
+"""Parsing with an explicit grammar: written rules, or a PCFG estimated from trees."""
