@@ -54,10 +54,11 @@ def _sentence(options: ExplainOptions) -> tuple[Sentence, Gold | None]:
 
 
 def _find(explanation: Explanation, text: str) -> list[Span]:
-    """The spans with these very characters, or else those that differ only in case and punctuation."""
+    """The spans with these very characters, or else the narrowest that differ in case and marks alone."""
     for key in (lambda text: "".join(text.split()), _letters):
         if found := [span for span, reasons in explanation.spans.items() if key(reasons.text) == key(text)]:
-            return found
+            narrowest = min(end - start for start, end in found)
+            return [(start, end) for start, end in found if end - start == narrowest]
     raise InputError(f"--span {text!r}: tests are for runs of two words or more, short of the whole sentence")
 
 

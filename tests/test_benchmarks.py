@@ -28,9 +28,8 @@ def test_speed_has_every_row(model):
         model,
         "--tokens 500 --chart-tokens 1 --sizes 0.001M 0.002M --trees 9 --lines 9 --repeats 1",
     )
-    rows = (
-        "exact parse refine realfake student lines urnng urnng-650 batching shard shard-all cky evaluate help"
-    )
+    rows = "exact parse refine realfake student lines urnng urnng-650 cfg pcfg batching shard shard-all"
+    rows += " cky evaluate help"
     assert {line[0] for line in lines if "ctdist" in line} == set(rows.split())
 
 

@@ -21,7 +21,10 @@ from ctdist.corpus.shards import Shards
 from ctdist.errors import InputError
 from ctdist.trees import read_trees
 
-TEXT = "The café in 東京 didn't open -- he said.\n\"Prices rose,\" the bank's owners said.\nIt was Привет again.\n"
+TEXT = """The café in 東京 didn't open -- he said.
+"Prices rose," the bank's owners said.
+It was Привет again.
+"""
 TREES = """(S (NP (DT The) (NN café)) (VP (VBD did) (RB n't) (VP (VB open) (NP (NNP 東京)))) (. .))
 (S (NP (JJ well) (HYPH -) (JJ known) (NNS firms)) (VP (VBD said) (NP (SYM <s>) (NFP :--RRB-))) (. .))
 (S (NP (PRP It)) (VP (VBD was) (ADJP (-LRB- -LRB-) (RB not) (-RRB- -RRB-) (JJ late))) (. .))
@@ -43,6 +46,7 @@ SAVED = {
     "gzip": lambda text: gzip.compress(text.encode("utf-8-sig")),
     "odd spaces": lambda text: re.sub(r"(?<=[a-z)]) (?=[a-z(])", "\u00a0 ", text).encode(),
 }
+GRAMMAR = Path(__file__).parent / "stored" / "grammar-1.pcfg"
 TINY = ["--steps", 1, "--precision", "fp32", "--out", "out"]
 COMMANDS = {
     "parse": ("text", ["parse", "--model", STUDENT]),
@@ -58,6 +62,8 @@ COMMANDS = {
     "ensemble": ("trees", ["ensemble"]),
     "rerank": ("trees", ["rerank", "--model", RNNG]),
     "explain": ("trees", ["explain", "--model", "JUDGE", "--number", 2, "--gold"]),
+    "grammar parse": ("text", ["grammar", "parse", "--grammar", GRAMMAR]),
+    "grammar estimate": ("trees", ["grammar", "estimate", "--lexicalise", "--out", "out"]),
     "distill": ("trees", ["distill", "--encoder", "JUDGE", *TINY, "--trees"]),
     "rnng": ("trees", ["rnng", "--width", 4, "--stage", "supervised", *TINY, "--trees"]),
     "realfake": (
@@ -88,6 +94,8 @@ def result(ctdist, attempt):
         said = ctdist(*attempt(command, content))
         if command == "shard":
             return list(Shards(Path("out")))
+        if command == "grammar estimate":
+            return Path("out").read_bytes()
         return said or Path("out/model/model.safetensors").read_bytes()
 
     return run
@@ -118,7 +126,7 @@ def test_a_treebanks_conventions_change_nothing(result, command):
         assert result(command, form.encode()) == clean, form
 
 
-@pytest.mark.parametrize("command", ["parse", "score", "perplexity", "realfake"])
+@pytest.mark.parametrize("command", ["parse", "score", "perplexity", "realfake", "grammar parse"])
 def test_typography_changes_only_the_leaves(result, command):
     curly = (
         TEXT.replace('"P', "“P")
@@ -128,8 +136,8 @@ def test_typography_changes_only_the_leaves(result, command):
         .replace(" in ", "\tin ")
     )
     clean, found = (result(command, text.encode()) for text in (TEXT, unicodedata.normalize("NFD", curly)))
-    if command == "parse":
-        clean, found = (re.sub(r"\(T \S+?\)", "w", trees) for trees in (clean, found))
+    if command.endswith("parse"):
+        clean, found = (re.sub(r" [^\s()]+\)", " w)", trees) for trees in (clean, found))
     assert found == clean
 
 
@@ -166,8 +174,9 @@ def mutations(valid, pieces):
 
 
 GAPS = st.sampled_from([" ", "\n", "\t "])
+WORDS = st.text("aé*-<", min_size=1, max_size=3)
 BRACKETS = st.recursive(
-    st.builds("({}{}{})".format, st.sampled_from(["NN", ",", "-NONE-"]), GAPS, st.text("aé*-<", min_size=1, max_size=3)),
+    st.builds("({}{}{})".format, st.sampled_from(["NN", ",", "-NONE-"]), GAPS, WORDS),
     lambda inner: st.builds(
         lambda label, gap, children: f"({label}{gap}{gap.join(children)})",
         st.sampled_from(["S", "NP-1", ""]), GAPS, st.lists(inner, min_size=1, max_size=3),

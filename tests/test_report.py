@@ -20,7 +20,8 @@ from ctdist.options import SAMPLE_TREES
 from ctdist.parsing.rules import Rules
 from ctdist.report import single_tests
 
-GOLD = """( (S (NP-SBJ-1 (PRP They)) (VP (VBP are) (VP=2 (VBG going) (PRT (RP up)) (PP-DIR (IN to) (NP (DT the) (NN hill))))) (. .)) )
+GOLD = """( (S (NP-SBJ-1 (PRP They)) (VP (VBP are) (VP=2 (VBG going) (PRT (RP up))
+(PP-DIR (IN to) (NP (DT the) (NN hill))))) (. .)) )
 (ROOT (S (NP (PRP He)) (VP (VBD left) (NP (CD two) (NNS cars) (-NONE- *))) (. .)))
 """
 PREDICTED = [

@@ -3,6 +3,7 @@
 stored/version-1 is from 0.1.0: `start` refined into `model`, and that run as if killed before its last save.
 stored/pipeline-1 is the settings of a quickstart of 0.2.0, and stored/student-1 is a student of 0.3.0.
 stored/rnng-1 is from 0.4.0: a model, and its run as if killed in the second stage.
+stored/grammar-1.pcfg is a lexicalised grammar of 0.4.0, which test_treebank_grammar.py opens.
 """
 
 import shutil

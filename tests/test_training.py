@@ -6,9 +6,10 @@ from jobs import column, stage_arguments, weights
 
 from ctdist.corpus.order import Order
 from ctdist.corpus.shards import Shards
-from ctdist.judge.storage import load_judge
+from ctdist.judge.storage import load_encoder, load_judge
 from ctdist.options import RealFakeOptions, TrainingOptions
 from ctdist.realfake import Steps
+from ctdist.student import storage as students
 from ctdist.training.loop import learning_rate
 from ctdist.training.ranks import deal
 

@@ -42,6 +42,8 @@ def read_sgml(lines: Lines, name: str, skipped: Counter[str]) -> Iterator[Passag
                     skipped[f"{kind}_documents"] += 1
             elif tag == "/DOC":
                 document, in_text = 0, False
+            elif story and not in_text and tag != "TEXT":
+                raise InputError(f"{name}:{number}: <{tag}> outside any <TEXT>")
             elif tag.endswith("TEXT"):
                 in_text = tag == "TEXT"
     _require_closed(name, document, "<DOC>")

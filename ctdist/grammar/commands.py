@@ -120,7 +120,7 @@ def estimate(options: settings.EstimateOptions) -> None:
         log.warning(
             "Leaving out %d trees: empty, unparsed or over %d tokens", len(found) - len(trees), MAX_WORDS
         )
-    if any(_labels(tree) - {PHRASE, "NT", ""} for tree in trees):
+    if any(_labels(tree) - {PHRASE, "NT", ""} for tree in trees) or not any(map(_labels, trees)):
         _write(relative_frequencies(trees, options), target)
     elif options.parent or options.lexicalise or options.siblings is not None:
         raise InputError("--parent, --lexicalise and --siblings need labelled trees")

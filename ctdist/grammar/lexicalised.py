@@ -15,7 +15,7 @@ from ctdist.grammar import names
 from ctdist.grammar.chart import Chart, Item
 from ctdist.grammar.notation import Rule, Rules, Word
 
-_LEAST = 1e-4
+_LEAST = 1e-3
 """Of the unlexicalised grammar's probability, for a step to be considered."""
 _DIVERSITY = 5
 """A context is half trusted once it has been seen this many times for each outcome that it has had."""
@@ -28,7 +28,7 @@ def _choices(left: str, right: str, tag: str, word: str, other_tag: str, other_w
     """Each choice that a step makes, with its contexts from the widest to the narrowest."""
     phrase = left.partition("^")[0].partition("<")[0].partition(">")[0]
     other = next((name for name in right.split() if not names.is_part(name)), "")
-    side = right.startswith(other)
+    side = right.split()[0] == other
     link = phrase, other.partition("^")[0], side
     return [
         (right, [(0, left, tag), (0, left, tag, word)]),
@@ -39,7 +39,10 @@ def _choices(left: str, right: str, tag: str, word: str, other_tag: str, other_w
 
 class Lexicalised:
     def __init__(self, rules: Rules) -> None:
-        self._backbone, self._tags = rules.weights, len({event[5] for event in rules.events})
+        self._backbone, self._tags = (
+            rules.weights,
+            len({left for left, right in rules.weights if isinstance(right[0], Word)}),
+        )
         outcomes: dict[Any, dict[str, int]] = defaultdict(dict)
         for count, *event in rules.events:
             for outcome, contexts in _choices(*event):

@@ -1,6 +1,7 @@
 """From tokens to a grammar's words, and the classes that stand for unknown ones."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 
@@ -10,7 +11,10 @@ UNKNOWN = "<unk>"
 
 _ENDING = re.compile(r"(?<=..)(ing|ed|ly|ion|er|est|al|ity|ive|ic|ble|ous|y|(?<![siu])s)$")
 _STRAIGHT = str.maketrans("‘’“”", "''\"\"")
-_CLASS_SIZE, _SELDOM, _LEAST_SHARE, _BORROWED = 8, 10, 0.03, 0.5
+_CLASS_SIZE = 8
+"""Rare words that a class needs."""
+_SELDOM, _BORROWED, _LEAST_SHARE = 10, 0.5, 0.03
+"""A word seen at most so often borrows so many sightings, shared among the tags with so much of its class."""
 
 
 def as_written(token: str, known: Container[str]) -> str:
@@ -27,7 +31,9 @@ def spellings(tokens: Sequence[str]) -> list[str]:
             quoting = not quoting if token == '"' else token in OPENING_QUOTES
             words.append("''" if token in CLOSING_QUOTES or not quoting else "``")
         else:
-            words.append(spell(token) if is_mark(token) else token.translate(_STRAIGHT).replace('"', "''"))
+            word = spell(token) if is_mark(token) else unicodedata.normalize("NFC", token)
+            # A word in a rule cannot hold both kinds of quote.
+            words.append(word.translate(_STRAIGHT).replace('"', "''"))
     return words
 
 
@@ -71,22 +77,22 @@ def vocabulary(sentences: Iterable[Sequence[str]], rare: int) -> set[str]:
     return known | {name for name, size in sizes.items() if size >= _CLASS_SIZE} | {UNKNOWN}
 
 
-def smoothed(tagged: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+def smoothed(tagged: Mapping[str, Counter[str]]) -> dict[str, dict[str, float]]:
     """Counts of each word's tags, where a word seldom seen may also take its class's commoner ones."""
-    result = {word: dict(own) for word, own in tagged.items()}
-    # The widest class is always there, so that every token has a tag.
+    classed = [word for word in tagged if word.startswith(UNKNOWN[:-1])]
     widest = Counter[str]()
-    for word in [word for word in tagged if word.startswith("<unk")] or tagged:
+    for word in classed or tagged:
         widest.update(tagged[word])
-    for word in dict.fromkeys([*tagged, UNKNOWN]):
-        own = result.setdefault(word, {})
-        if word == UNKNOWN or (
-            sum(own.values()) <= _SELDOM and not word.startswith("<unk") and not is_mark(word)
-        ):
+    # The widest class is always there, so that every token has a tag.
+    lenders = {UNKNOWN: (widest, 0.0)}
+    for word in tagged.keys() - classed:
+        if tagged[word].total() <= _SELDOM and not is_mark(word):
             like = next((tagged[name] for name in classes(word, False)[:-1] if name in tagged), widest)
-            like = widest if word == UNKNOWN else like
-            total = sum(like.values())
-            for tag, count in like.items():
-                if count >= _LEAST_SHARE * total or word == UNKNOWN:
-                    own[tag] = own.get(tag, 0) + _BORROWED * count / total
+            lenders[word] = like, _LEAST_SHARE
+    result: dict[str, dict[str, float]] = {word: dict(own) for word, own in tagged.items()}
+    for word, (like, least) in sorted(lenders.items()):
+        own, total = result.setdefault(word, {}), like.total()
+        for tag, count in like.items():
+            if count >= least * total:
+                own[tag] = own.get(tag, 0) + _BORROWED * count / total
     return result

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 
 import commands
 import generators
+import grammars
 import judges
 import students
 import torch
@@ -53,6 +54,13 @@ def rows(options):
         "lines": ({"ctdist": students.command}, options.lines, 1),
         "urnng": urnng(paper=False),
         "urnng-650": urnng(paper=True),
+        "cfg": (
+            {name: partial(grammars.nltk_chart, name) for name in grammars.CHARTS}
+            | {"ctdist": grammars.count},
+            ["all"],
+            1,
+        ),
+        "pcfg": ({"nltk Viterbi": grammars.nltk_viterbi, "ctdist": grammars.best}, words, 1),
         "batching": ({"ctdist": judges.batching}, ["8-40"], repeats),
         "shard": (shard, options.sizes[:1], 1),
         "shard-all": ({"ctdist": shard["ctdist"]}, options.sizes[1:], 1),
@@ -75,7 +83,7 @@ def main():
     parser.add_argument("--rnng", help="an RNNG with a BiLSTM, for `urnng` (default: a random one)")
     parser.add_argument("--text", nargs="+", default=[SAMPLE_TEXT], help="sentences for the judge")
     parser.add_argument("--raw", nargs="+", help="prose to shard and to batch (default: --text)")
-    parser.add_argument("--gold", nargs="+", default=[SAMPLE_TREES], help="trees to evaluate")
+    parser.add_argument("--gold", nargs="+", default=[SAMPLE_TREES], help="trees to evaluate, and for `pcfg`")
     parser.add_argument(
         "--words", nargs="*", default=["10", "20", "40"], help="lengths, or ranges as in 8-40"
     )
@@ -93,6 +101,8 @@ def main():
     )
     parser.add_argument("--sizes", nargs="+", default=["0.5M", "5M"], help="sentences to shard")
     parser.add_argument("--lines", nargs="+", default=["10000"], help="for a student's `ctdist parse`")
+    parser.add_argument("--cfg", nargs=2, metavar="P", help="rules and sentences (default: a toy's)")
+    parser.add_argument("--treebank", nargs="+", default=[SAMPLE_TREES], help="to estimate `pcfg`'s grammar")
     parser.add_argument("--trees", default="40000")
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
