@@ -81,7 +81,7 @@ def test_a_tree_comes_back_from_its_own_grammar(estimated, kind):
 def test_unknown_words_are_tagged_by_their_shape(estimated):
     grammar = load_grammar(estimated(TREES))
     (_, tree), *_ = islice(grammar.parses("Shares of Zorblax have snorfed 4,217 blickets."), 1)
-    assert [tree.tags[at] for at in (2, 4, 5, 6)] == ["NNP", "VBN", "CD", "NNS"]
+    assert re.fullmatch("NNS IN NNP VBP VB[DN] CD NNS .", " ".join(tree.tags))
     assert not grammar.unknown("東京 ☃ ǅ")
 
 

@@ -99,7 +99,7 @@ class Lexicalised:
         @cache
         def heads(item: Item) -> dict[Head, None]:
             """Those that the item may have. Its rules are added on the way."""
-            left, found = name(item), {}
+            left, found = name(item), dict[Head, None]()
             for share, parts in likely(item, expected.get(item, 0)):
                 if not parts:
                     found[item[1], left] = None

@@ -57,7 +57,8 @@ def from_actions(actions: Sequence[str], words: Sequence[str], tags: Sequence[st
 def trace(tree: Tree) -> Iterator[tuple[str, str, str]]:
     """The stack and the buffer before each action, and at the end."""
     stack: list[str] = []
-    unclosed, shifted = [], 0
+    unclosed: list[int] = []
+    shifted = 0
     for action in [*to_actions(tree), ""]:
         yield " | ".join(stack), " | ".join(tree.words[shifted:]), action
         if action == SHIFT:

@@ -46,11 +46,17 @@ def plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: 
 
 
 def variable(projected: Tensor, firsts: Tensor | None, batch: Batch, heads: int, rate: float) -> Tensor:
-    """Flash attention with no padding, for CUDA. It takes only some head sizes."""
+    """Attention with no padding, for CUDA. It takes only some head sizes."""
     query, key, value = _parts(projected, firsts, heads)
     if query.shape[2] % 8 or query.shape[2] > 128:
         return fused(projected, firsts, batch, heads, rate)
     keys, longest = batch.edges, batch.mask.shape[1]
+    if firsts is None and not rate and not torch.is_grad_enabled():
+        # Its tiles waste less on sequences as short as a test.
+        attended, *_ = torch.ops.aten._efficient_attention_forward(
+            query[None], key[None], value[None], None, keys, keys, longest, longest, 0.0, 0, False
+        )
+        return attended[0].flatten(1)
     queries = keys if firsts is None else torch.arange(len(keys), dtype=keys.dtype, device=keys.device)
     # What torch's `varlen_attn` calls, but with dropout.
     attended, *_ = torch.ops.aten._flash_attention_forward(

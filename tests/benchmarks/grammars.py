@@ -27,7 +27,7 @@ def nltk_chart(name, options, _):
     """It only fills the chart, since it cannot count parses without building each."""
     path, sentences = _cfg(options)
     grammar = nltk.CFG.fromstring(Path(path).read_text("latin-1"))
-    parser = CHARTS[name](grammar)
+    parser = CHARTS[name](grammar, max_time=None)
     known = {word for rule in grammar.productions() for word in rule.rhs()}
 
     def call():
