@@ -29,7 +29,9 @@ def load_generator(
     """An RNNG as a language model."""
     from ctdist import hardware
     from ctdist.generative.language import LanguageModel
+    from ctdist.options import ComputeOptions
 
+    ComputeOptions(precision=precision)
     return LanguageModel.load(model, hardware.choose(precision, device))
 
 

@@ -37,8 +37,8 @@ def _sentence(options: ExplainOptions) -> tuple[Sentence, Gold | None]:
     if text.encode(errors="replace").decode() != text:
         raise InputError("the sentence is not valid text in this terminal's encoding")
     if not options.gold:
-        if not text:
-            raise InputError("explain needs a sentence, or --gold")
+        if not text or options.number > 1:
+            raise InputError("--number needs --gold" if text else "explain needs a sentence, or --gold")
         tokens, typed = (text.split(), "") if options.tokenized else (tokenize(text), text)
         return checked(Sentence(tokens, typed, "the sentence")), None
     every = read_gold(options.gold, options.encoding)
@@ -59,6 +59,8 @@ def _find(explanation: Explanation, text: str) -> list[Span]:
         if found := [span for span, reasons in explanation.spans.items() if key(reasons.text) == key(text)]:
             narrowest = min(end - start for start, end in found)
             return [(start, end) for start, end in found if end - start == narrowest]
+    if _letters(text) not in _letters(explanation.tree.text):
+        raise InputError(f"--span {text!r}: these words are not in the sentence")
     raise InputError(f"--span {text!r}: tests are for runs of two words or more, short of the whole sentence")
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ctdist.errors import InputError
@@ -57,8 +57,10 @@ def occupied(path: Path) -> bool:
 
 
 def write_text(target: Path, text: str) -> None:
-    with whole(target) as partial:
-        partial.write_text(text, encoding="utf-8")
+    # A pipe or a device, such as /dev/stdout, must not be replaced.
+    special = target.exists() and not target.is_file()
+    with nullcontext(target) if special else whole(target) as path:
+        path.write_text(text, encoding="utf-8")
 
 
 def remove(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args, get_origin
 
 from ctdist.errors import InputError
 
@@ -35,6 +35,8 @@ class Options:
     def __post_init__(self) -> None:
         for name, spec in self.__dataclass_fields__.items():
             value, least = getattr(self, name), spec.metadata.get("least")
+            if get_origin(spec.type) is Literal and value not in get_args(spec.type):
+                raise InputError(f"{flag(name)} must be one of {', '.join(get_args(spec.type))}, not {value}")
             if None not in (value, least) and not least <= value < float("inf"):
                 raise InputError(f"{flag(name)} must be at least {least}, not {value}")
             if None not in (value, most := spec.metadata.get("most")) and value > most:

@@ -103,12 +103,13 @@ class Tree:
         offsets, scores = self.offsets, self.scores or [None] * len(self.nodes)
         spans = [
             {
+                "label": label,
                 "start": start,
                 "end": end,
                 "characters": [offsets[start][0], offsets[end - 1][1]],
                 "score": score,
             }
-            for (_, start, end), score in zip(self.nodes, scores, strict=True)
+            for (label, start, end), score in zip(self.nodes, scores, strict=True)
         ]
         words = {"words": list(self.words), "offsets": list(map(list, offsets))}
         return {"text": self.text, "tree": str(self), **words, "spans": spans}

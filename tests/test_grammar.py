@@ -105,6 +105,50 @@ def test_a_long_and_unlikely_sentence_neither_underflows_nor_recurses(saved):
         grammar.count(["a", *words])
 
 
+def test_a_far_likelier_dead_end_hides_nothing(saved):
+    rules = (
+        "S -> W S [0.5] | L 'z' [0.25] | 'a' [0.25]\nW -> 'a' [1e-9] | 'b' [1]\nL -> 'a' L [0.5] | 'a' [0.5]"
+    )
+    grammar, words = load_grammar(saved(rules)), ["a"] * 120
+    wanted = 119 * math.log(0.5e-9) + math.log(0.25)
+    assert [next(grammar.parses(words))[0], grammar.log_probability(words)] == pytest.approx([wanted] * 2)
+    assert list(grammar.marginals(words).values()) == pytest.approx([1] * 239)
+
+
+def test_marginals_hold_past_the_range_of_a_float(saved):
+    grammar = load_grammar(
+        saved(
+            "S -> "
+            + " | ".join(f"S A{k}" for k in range(20))
+            + " | 'a'\n"
+            + "".join(f"A{k} -> 'a'\n" for k in range(20))
+        )
+    )
+    assert grammar.count(["a"] * 300) == 20**299
+    assert grammar.marginals(["a"] * 300)["A3", 150, 151] == pytest.approx(0.05)
+
+
+def test_a_grammars_word_stays_whole_beside_a_mark(saved):
+    grammar = load_grammar(saved("S -> 'I' \"don't\" '.' | 'I' 'do' \"n't\" '!'"))
+    assert [grammar.count(text) for text in ("I don’t.", "I do n't!")] == [1, 1]
+
+
+def test_likely_slips_are_named(ctdist, saved):
+    ctdist("grammar", "count", "--grammar", saved("S -> 'a'\nS -> sleeps | 'New York'"), saved("a", "text"))
+    assert (
+        "rules:2: no rule rewrites sleeps" in ctdist.log and "rules:2: 'New York' holds a space" in ctdist.log
+    )
+
+
+def test_a_rule_of_no_probability_makes_no_parse(saved):
+    grammar = load_grammar(saved("S -> 'a' [1] | 'b' [0] | S S [0]"))
+    assert [(grammar.count(text), len(list(grammar.parses(text)))) for text in ("a", "b", "a a")] == [
+        (1, 1),
+        (0, 0),
+        (0, 0),
+    ]
+
+
 def test_commands_give_every_sentence_a_line(ctdist, saved):
     arguments = "--grammar", saved(TOY), saved(LINES, "text")
     assert ctdist("grammar", "count", *arguments).split() == ["5", "1", "0", "0", "1"]
@@ -120,7 +164,7 @@ def test_commands_give_every_sentence_a_line(ctdist, saved):
     assert [record["parsed"] for record in records] == [True] * 6 + [False, False, True]
     assert len(ctdist("grammar", "parse", "--best", 2, *arguments).splitlines()) == 6
     first, _, failed, *_ = map(json.loads, ctdist("grammar", "marginals", *arguments).splitlines())
-    assert {"label": "NP", "start": 2, "end": 10, "probability": pytest.approx(0.4)} in first["spans"]
+    assert {"label": "NP", "start": 2, "end": 10, "marginal": pytest.approx(0.4)} in first["spans"]
     assert (failed["parsed"], failed["spans"]) == (False, [])
 
 
@@ -184,8 +228,8 @@ def test_faulty_rules_are_named(refused, saved, content, message):
 
 
 def test_a_sentence_over_the_limit_is_refused_or_flagged(ctdist, refused, saved):
-    arguments = "--grammar", saved("S -> S S | 'a'"), saved("a " * 301, "text")
-    assert "text:1: 301 tokens, over" in refused("grammar", "count", *arguments)
+    arguments = "--grammar", saved("S -> S S | 'a'"), saved("a " * 5001, "text")
+    assert "text:1: 5,001 tokens, over" in refused("grammar", "count", *arguments)
     assert ctdist("grammar", "parse", *arguments).startswith("(NOPARSE (T a)")
 
 

@@ -164,7 +164,7 @@ def test_options_that_cannot_apply_are_refused(refused, estimated, tmp_path):
     path, out = estimated(ATTACHED, "--lexicalise"), ["--out", tmp_path / "out"]
     assert "lexicalised" in refused("grammar", "reestimate", "--grammar", path, tmp_path / "trees", *out)
     (tmp_path / "trees").write_text("(X (T a) (T b))")
-    assert "need labelled trees" in refused("grammar", "estimate", tmp_path / "trees", "--parent", *out)
+    assert "needs labelled trees" in refused("grammar", "estimate", tmp_path / "trees", "--parent", *out)
 
 
 def test_a_stored_grammar_parses_as_it_did(ctdist, tmp_path):

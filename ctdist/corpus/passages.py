@@ -40,7 +40,7 @@ def given_sentences(sentences: Iterable[str | Sequence[str]]) -> Iterator[Senten
         checked(
             Sentence(tokenize(given), given, f"sentence {number}")
             if isinstance(given, str)
-            else Sentence(list(given), "", f"sentence {number}")
+            else Sentence([] if given is None else list(given), "", f"sentence {number}")
         )
         for number, given in enumerate(sentences, 1)
     )

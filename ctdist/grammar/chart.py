@@ -12,6 +12,9 @@ import numpy as np
 from ctdist.grammar import kernels
 from ctdist.grammar.normal import NormalForm
 
+_EXACT = math.log(2**52)
+"""Whole numbers with a smaller log are exact as floats. Larger counts take Python's integers."""
+
 Item = tuple[int, int, int]
 """A state, and the start and end of the words that it covers."""
 
@@ -19,13 +22,17 @@ Item = tuple[int, int, int]
 class Way(NamedTuple):
     """One step down from an item: to nothing at a word, to one item by a rule, or to a pair's two."""
 
-    share: float
-    """Of the item's value."""
+    loss: float
+    """Minus the log of its share of the item's value."""
     parts: tuple[Item, ...]
 
 
 def _cell(start: Any, end: Any) -> Any:
     return end * (end + 1) // 2 - 1 - start
+
+
+def _log(values: Any, powers: Any) -> Any:
+    return np.log(values) + powers * math.log(kernels.STEP)
 
 
 class Chart:
@@ -44,47 +51,55 @@ class Chart:
         self.root: Item = (form.start, 0, self.length)
         self._top = top = edges[-2] + np.searchsorted(states[edges[-2] :], form.start)
         self.parsed = bool(top < len(states) and states[top] == form.start)
-        self.log_value = math.log(values[top]) + math.log(2) * float(powers[-1]) if self.parsed else -math.inf
+        self.log_value = float(_log(values[top], powers[top])) if self.parsed else -math.inf
 
     @cached_property
     def _keys(self) -> np.ndarray:
         edges = self.cells.edges
         return np.repeat(np.arange(len(edges) - 1) * self.form.size, np.diff(edges)) + self.cells.states
 
-    def _values(self, states: Any, cells: Any) -> Any:
-        """Or 0, for items that the chart lacks."""
-        keys, table = cells * self.form.size + states, self.cells.values
-        rows = np.minimum(self._keys.searchsorted(keys), len(table) - 1)
-        return table[rows] * (self._keys[rows] == keys)
+    @cached_property
+    def _all_logs(self) -> np.ndarray:
+        return _log(self.cells.values, self.cells.powers)
+
+    def _logs(self, states: Any, cells: Any) -> Any:
+        """Of items' values."""
+        keys = cells * self.form.size + states
+        rows = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        return np.where(self._keys[rows] == keys, self._all_logs[rows], -np.inf)
 
     def ways(self, item: Item) -> list[Way]:
         """The heaviest first."""
-        (state, start, end), powers = item, self.cells.powers
-        cell = _cell(start, end)
-        whole = self._values(state, cell)
+        state, start, end = item
+        found: list[tuple[float, tuple[Item, ...]]] = []
         if state < self.form.pairs:
             first, second, _ = self.form.halves[:, state].tolist()
             splits = np.arange(start + 1, end)
-            before, after = _cell(start, splits), _cell(splits, end)
-            shares = self._values(first, before) * self._values(second, after)
-            kept = shares.nonzero()
-            shares = shares[kept] / whole * np.exp2((powers[before] + powers[after])[kept] - powers[cell])
-            parts: list[Any] = [((first, start, at), (second, at, end)) for at in splits[kept].tolist()]
+            logs = self._logs(first, _cell(start, splits)) + self._logs(second, _cell(splits, end))
+            for at, log in enumerate(logs.tolist(), start + 1):
+                if log > -math.inf:
+                    found.append((log, ((first, start, at), (second, at, end))))
         else:
             states, rules = self.form.rewrites(state)
-            shares = self._values(states, cell) * self.weights[rules]
-            parts = [((below, start, end),) for below in states[shares > 0].tolist()]
-            shares = shares[shares > 0] / whole
+            logs, weights = self._logs(states, _cell(start, end)), self.weights[rules]
+            kept = (logs > -np.inf) & (weights > 0)
+            logs = logs[kept] + np.log(weights[kept])
+            found += zip(
+                logs.tolist(), (((below, start, end),) for below in states[kept].tolist()), strict=True
+            )
             if end - start == 1:
                 rows = slice(*self.seeds.edges[start : end + 1])
                 if weight := self.weights[self.seeds.rule[rows][self.seeds.left[rows] == state]].sum():
-                    shares, parts = np.append(shares, weight / whole / 2 ** powers[cell]), [*parts, ()]
-        return sorted(map(Way, shares.tolist(), parts), key=lambda way: -way.share)
+                    found.append((math.log(weight), ()))
+        whole = float(self._all_logs[self._keys.searchsorted(_cell(start, end) * self.form.size + state)])
+        return sorted(Way(whole - log, parts) for log, parts in found)
 
     def count(self) -> int:
-        """In Python's integers, which have no limit."""
+        """From a chart of sums, where each rule weighs 1."""
+        if self.log_value < _EXACT:
+            return int(self.cells.values[self._top]) if self.parsed else 0
         counts: dict[Item, int] = {}
-        pending: list[tuple[Item, list[Way]]] = [(self.root, [])] * self.parsed
+        pending: list[tuple[Item, list[Way]]] = [(self.root, [])]
         while pending:
             item, ways = pending.pop()
             if ways:
@@ -92,7 +107,7 @@ class Chart:
             elif item not in counts:
                 pending.append((item, ways := self.ways(item)))
                 pending += [(part, []) for _, parts in ways for part in parts if part not in counts]
-        return counts.get(self.root, 0)
+        return counts[self.root]
 
     def derivations(self) -> Iterator[tuple[float, list[tuple[Item, Way]]]]:
         """From a chart of maxima: each derivation's log weight and steps, lazily and the heaviest first.
@@ -110,7 +125,7 @@ class Chart:
                 item, rest = pending
                 ways = known.get(item) or known.setdefault(item, self.ways(item))
                 if rank + 1 < len(ways):
-                    detour = math.log(ways[rank].share) - math.log(max(ways[rank + 1].share, math.ulp(0)))
+                    detour = ways[rank + 1].loss - ways[rank].loss
                     heapq.heappush(queue, (loss + detour, next(turns), rank + 1, pending, done))
                 for part in reversed(ways[rank].parts):
                     rest = part, rest

@@ -16,6 +16,7 @@ from ctdist.grammar import em, notation, transitions
 from ctdist.grammar import options as settings
 from ctdist.grammar.estimate import estimate as relative_frequencies
 from ctdist.grammar.model import MAX_WORDS, Grammar
+from ctdist.options import flag
 from ctdist.processes import lasting
 from ctdist.trees import PHRASE, WORD, Node, Tree, read_trees
 
@@ -41,13 +42,13 @@ def _sentences(
         # Nested arithmetic looks like a treebank.
         options = replace(options, format="text")
     for passage in readers.read(options.paths or [files.STDIN], options):
-        for sentence in map(checked, passage.sentences(prose=False)):
+        for sentence in passage.sentences(prose=False):
             if len(tokens := grammar.tokens(sentence)) > MAX_WORDS:
                 fault = f"{sentence.where}: {len(tokens):,} tokens, over a grammar's limit of {MAX_WORDS}"
                 if refuse_long:
                     raise InputError(fault)
                 log.warning("%s", fault)
-            if unknown := grammar.unknown(tokens):
+            elif unknown := grammar.unknown(checked(sentence._replace(tokens=tokens)).tokens):
                 log.warning("%s: not in the grammar: %s", sentence.where, " ".join(unknown))
             yield sentence.where, tokens
             sys.stdout.buffer.flush()
@@ -91,7 +92,7 @@ def marginals(options: settings.MarginalsOptions) -> None:
         found = grammar.marginals(tokens)
         ordered = sorted(found, key=lambda node: (node.start, -node.end, -found[node]))
         spans = [
-            {**node._asdict(), "probability": found[node]} for node in ordered if found[node] >= options.least
+            {**node._asdict(), "marginal": found[node]} for node in ordered if found[node] >= options.least
         ]
         record = {"source": where, "words": tokens, "parsed": bool(found), "spans": spans}
         _print(json.dumps(record, ensure_ascii=False))
@@ -120,12 +121,17 @@ def estimate(options: settings.EstimateOptions) -> None:
         log.warning(
             "Leaving out %d trees: empty, unparsed or over %d tokens", len(found) - len(trees), MAX_WORDS
         )
-    if any(_labels(tree) - {PHRASE, "NT", ""} for tree in trees) or not any(map(_labels, trees)):
-        _write(relative_frequencies(trees, options), target)
-    elif options.parent or options.lexicalise or options.siblings is not None:
-        raise InputError("--parent, --lexicalise and --siblings need labelled trees")
-    else:
-        _write(em.learn_categories(trees, options), target)
+    labels = set().union(*map(_labels, trees))
+    unlabelled = bool(labels) and labels <= {PHRASE, "NT", ""}
+    others = (
+        ("parent", "lexicalise", "siblings") if unlabelled else ("categories", "tags", "iterations", "seed")
+    )
+    for name in others:
+        if getattr(options, name) != getattr(settings.EstimateOptions, name):
+            raise InputError(f"{flag(name)} needs {'labelled' if unlabelled else 'unlabelled'} trees")
+    method = "Learning categories by EM" if unlabelled else f"Counting rules with {len(labels)} labels"
+    log.info("%s, from %s trees", method, f"{len(trees):,}")
+    _write((em.learn_categories if unlabelled else relative_frequencies)(trees, options), target)
 
 
 def _labels(tree: Tree) -> set[str]:

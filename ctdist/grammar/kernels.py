@@ -1,7 +1,7 @@
 """The sparse chart's two loops. A span's cell lists only the states that can cover it.
 
-Cells lie in the order that they are filled: by end, and then from short to long. Each has a
-power of two of its own taken out, so that no length of sentence underflows.
+Cells lie in the order that they are filled: by end, and then from short to long. An item is worth its
+value times STEP to its power, which cannot underflow and costs less than summing logarithms.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,11 @@ import numpy as np
 from numpy import ndarray
 
 from ctdist.compiling import compiled
+
+STEP = 2.0**256
+
+_ABSENT = -(2**20)
+_SCALES = np.array([0.0, *STEP ** np.arange(-3.0, 4.0)])
 
 
 class Tables(NamedTuple):
@@ -38,10 +43,22 @@ class Seeds(NamedTuple):
 
 class Cells(NamedTuple):
     edges: ndarray
-    """Where each cell's rows of `states` and `values` begin."""
+    """Where each cell's rows of `states`, `values` and `powers` begin."""
     states: ndarray
     values: ndarray
     powers: ndarray
+
+
+@compiled
+def _scale(power: int) -> float:
+    return _SCALES[min(max(power + 4, 0), 7)]
+
+
+@compiled
+def _plus(value: float, power: int, other: float, other_power: int, best: bool) -> tuple[float, int]:
+    top = max(power, other_power)
+    value, other = value * _scale(power - top), other * _scale(other_power - top)
+    return max(value, other) if best else value + other, top
 
 
 @compiled
@@ -49,52 +66,54 @@ def fill(tables: Tables, weights: ndarray, seeds: Seeds, allowed: ndarray, best:
     """Each state's total weight over each allowed span, or with `best` its heaviest derivation's."""
     pairs, joins, right, pair, uses, left, rule = tables
     n, size = len(seeds.edges) - 1, len(uses) - 1
-    edges, powers = np.zeros(n * (n + 1) // 2 + 1, np.int64), np.zeros(n * (n + 1) // 2)
-    states, values = np.empty(4 * size, np.int32), np.empty(4 * size)
-    found, column = np.zeros(size), np.zeros((n, size - pairs))
+    edges = np.zeros(n * (n + 1) // 2 + 1, np.int64)
+    states, values, powers = np.empty(4 * size, np.int32), np.empty(4 * size), np.empty(4 * size, np.int32)
+    # The cell in hand, and the symbols of each cell that ends where it does.
+    found, found_powers = np.zeros(size), np.full(size, _ABSENT)
+    column, column_powers = np.zeros((n, size - pairs)), np.zeros((n, size - pairs), np.int32)
     cell = used = 0
     for end in range(1, n + 1):
         column[:end] = 0
         for start in range(end - 1, -1, -1):
-            power = -1e9
             if end - start == 1:
-                power = 0.0
                 for row in range(seeds.edges[start], seeds.edges[end]):
-                    found[seeds.left[row]] = weights[seeds.rule[row]]
-            elif allowed[start, end]:
-                for split in range(start + 1, end):
-                    first = split * (split + 1) // 2 - 1 - start
-                    power = max(power, powers[first] + powers[cell - (split - start)])
-                for split in range(start + 1, end):
-                    first, after = split * (split + 1) // 2 - 1 - start, column[split]
-                    scale = 2.0 ** (powers[first] + powers[cell - (split - start)] - power)
-                    for item in range(edges[first], edges[first + 1] if scale else 0):
-                        state, value = states[item], values[item] * scale
-                        stop = joins[state + 1, 0] if end - split == 1 else joins[state, 1]
-                        for row in range(joins[state, 0], stop):
-                            old, new = found[pair[row]], value * after[right[row]]
-                            found[pair[row]] = max(old, new) if best else old + new
+                    found[seeds.left[row]], found_powers[seeds.left[row]] = weights[seeds.rule[row]], 0
+            for split in range(start + 1, end if allowed[start, end] else 0):
+                first = split * (split + 1) // 2 - 1 - start
+                for item in range(edges[first], edges[first + 1]):
+                    state, value, power = states[item], values[item], powers[item]
+                    stop = joins[state + 1, 0] if end - split == 1 else joins[state, 1]
+                    for row in range(joins[state, 0], stop):
+                        symbol, to = right[row], pair[row]
+                        if column[split, symbol] > 0:
+                            new, new_power = (
+                                value * column[split, symbol],
+                                power + column_powers[split, symbol],
+                            )
+                            found[to], found_powers[to] = _plus(
+                                found[to], found_powers[to], new, new_power, best
+                            )
             if used + size > len(states):
                 states, values = np.concatenate((states, states)), np.concatenate((values, values))
-            top = 0.0
-            for state in range(size if power > -1e8 else 0):
-                value = found[state]
-                if value > 0:
-                    states[used], values[used], found[state] = state, value, 0.0
-                    top = max(top, value)
-                    used += 1
-                    for row in range(uses[state], uses[state + 1]):
-                        old, new = found[left[row]], value * weights[rule[row]]
-                        found[left[row]] = max(old, new) if best else old + new
-            shift = max(np.floor(np.log2(top)), -1000.0) if top else 0.0
-            scale = 2.0**-shift
-            for item in range(edges[cell], used):
-                values[item] *= scale
-                if states[item] >= pairs:
-                    column[start, states[item] - pairs] = values[item]
-            powers[cell], edges[cell + 1] = power + shift if top else -1e9, used
+                powers = np.concatenate((powers, powers))
+            for state in range(size if allowed[start, end] else 0):
+                value, power = found[state], found_powers[state]
+                found[state], found_powers[state] = 0.0, _ABSENT
+                if value == 0:
+                    continue
+                while not STEP**-0.5 < value <= STEP**0.5:
+                    value, power = (value * STEP, power - 1) if value < 1 else (value / STEP, power + 1)
+                states[used], values[used], powers[used] = state, value, power
+                used += 1
+                if state >= pairs:
+                    column[start, state - pairs], column_powers[start, state - pairs] = value, power
+                for row in range(uses[state], uses[state + 1]):
+                    to, new = left[row], value * weights[rule[row]]
+                    if new > 0:
+                        found[to], found_powers[to] = _plus(found[to], found_powers[to], new, power, best)
+            edges[cell + 1] = used
             cell += 1
-    return Cells(edges, states[:used], values[:used], powers)
+    return Cells(edges, states[:used], values[:used], powers[:used])
 
 
 @compiled
@@ -103,44 +122,49 @@ def flow(tables: Tables, weights: ndarray, seeds: Seeds, cells: Cells, root: int
     pairs, joins, right, pair, uses, left, rule = tables
     edges, states, values, powers = cells
     n, size = len(seeds.edges) - 1, len(uses) - 1
-    # The slope of the sentence's log probability by each value.
-    slopes, found = np.zeros(len(values)), np.zeros(size)
-    slopes[root] = 1 / values[root]
-    column, column_slopes = np.zeros((n, size - pairs)), np.zeros((n, size - pairs))
+    shares = np.zeros(len(values))
+    shares[root] = 1
+    # For the cell in hand, each state's share over its value. A column holds items' rows, or -1.
+    rates, rate_powers, column = (
+        np.zeros(size),
+        np.zeros(size, np.int64),
+        np.empty((n, size - pairs), np.int64),
+    )
     for end in range(n, 0, -1):
-        column[:end], column_slopes[:end], last = 0, 0, end * (end + 1) // 2 - 1
+        column[:end], last = -1, end * (end + 1) // 2 - 1
         for start in range(end):
             for item in range(edges[last - start], edges[last - start + 1]):
                 if states[item] >= pairs:
-                    column[start, states[item] - pairs] = values[item]
+                    column[start, states[item] - pairs] = item
         for start in range(end):
             cell = last - start
             if edges[cell] == edges[cell + 1]:
                 continue
             for item in range(edges[cell + 1] - 1, edges[cell] - 1, -1):
-                state, slope = states[item], slopes[item]
-                if state >= pairs:
-                    slope += column_slopes[start, state - pairs]
+                state, value, power, total = states[item], values[item], powers[item], shares[item]
                 for row in range(uses[state], uses[state + 1]):
-                    share = weights[rule[row]] * found[left[row]]
-                    slope += share
-                    counts[rule[row]] += share * values[item]
-                slopes[item] = found[state] = slope
+                    to = left[row]
+                    share = rates[to] * value * weights[rule[row]] * _scale(power - rate_powers[to])
+                    total += share
+                    counts[rule[row]] += share
+                shares[item], rates[state], rate_powers[state] = total, total / value, power
             if end - start == 1:
                 for row in range(seeds.edges[start], seeds.edges[end]):
-                    used = seeds.rule[row]
-                    counts[used] += weights[used] * 2.0 ** -powers[cell] * found[seeds.left[row]]
+                    symbol, used = seeds.left[row], seeds.rule[row]
+                    counts[used] += rates[symbol] * weights[used] * _scale(-rate_powers[symbol])
             for split in range(start + 1, end):
                 first = split * (split + 1) // 2 - 1 - start
-                after, after_slopes = column[split], column_slopes[split]
-                scale = 2.0 ** (powers[first] + powers[last - split] - powers[cell])
-                for item in range(edges[first], edges[first + 1] if scale else 0):
-                    state, value, slope = states[item], values[item] * scale, 0.0
+                for item in range(edges[first], edges[first + 1]):
+                    state, value, power, total = states[item], values[item], powers[item], 0.0
                     stop = joins[state + 1, 0] if end - split == 1 else joins[state, 1]
                     for row in range(joins[state, 0], stop):
-                        slope += found[pair[row]] * after[right[row]]
-                        after_slopes[right[row]] += found[pair[row]] * value
-                    slopes[item] += slope * scale
+                        after, to = column[split, right[row]], pair[row]
+                        if after >= 0 and rates[to] > 0:
+                            scale = _scale(power + powers[after] - rate_powers[to])
+                            share = rates[to] * value * values[after] * scale
+                            total += share
+                            shares[after] += share
+                    shares[item] += total
             for item in range(edges[cell], edges[cell + 1]):
-                found[states[item]] = 0.0
-    return slopes * values
+                rates[states[item]] = 0.0
+    return shares

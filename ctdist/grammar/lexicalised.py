@@ -6,6 +6,7 @@ that does not hold that head. Each choice backs off to less and less of its cont
 The whole grammar is too large to list, so each sentence gets the part of it that its likely parses use.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -79,9 +80,10 @@ class Lexicalised:
             return str(form.symbols[item[0] - form.pairs])
 
         def likely(item: Item, share: float) -> Iterator[tuple[float, tuple[Item, ...]]]:
-            for rank, way in enumerate(chart.ways(item)):
-                if rank == 0 or share * way.share > _LEAST:
-                    yield share * way.share, way.parts
+            for rank, (loss, parts) in enumerate(chart.ways(item)):
+                if (own := share * math.exp(-loss)) <= _LEAST and rank:
+                    break
+                yield own, parts
 
         @cache
         def add(rule: Rule, head: Head | None, other: Head | None) -> None:

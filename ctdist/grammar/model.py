@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from ctdist.trees import Node, Tree
 
 MAX_WORDS = 300
 
+_MOST_JOINED = 32
+
 Given = str | Sequence[str]
 """A sentence, as text or as a list of tokens."""
 
@@ -27,18 +30,21 @@ class Grammar:
         self.rules, self.form = rules, NormalForm(rules)
 
     def tokens(self, sentence: Given | Sentence) -> list[str]:
-        """In text for a written grammar, what lies between spaces stays whole if it is one of its words."""
+        """In text for a written grammar, its own words stay whole."""
         if not isinstance(sentence, Sentence):
             (sentence,) = given_sentences([sentence])
         if self.rules.estimated or not sentence.text:
             return sentence.tokens
-        pieces = sentence.text.split()
-        known = [word in self.form.lexicon for word in self.words(pieces)]
-        return [
-            token
-            for piece, whole in zip(pieces, known, strict=True)
-            for token in ([piece] if whole else tokenize(piece))
-        ]
+        return [token for piece in sentence.text.split() for token in self._cut(piece)]
+
+    def _cut(self, piece: str) -> Iterator[str]:
+        """Its tokens, with the longest runs that are one of the grammar's words joined again."""
+        tokens, start = tokenize(piece), 0
+        while start < len(tokens):
+            runs = list(accumulate(tokens[start : start + _MOST_JOINED]))
+            known = [count for count, word in enumerate(self.words(runs), 1) if word in self.form.lexicon]
+            yield runs[max(known, default=1) - 1]
+            start += max(known, default=1)
 
     def words(self, tokens: Sequence[str]) -> list[str]:
         """As the rules spell them."""
@@ -56,7 +62,7 @@ class Grammar:
         return self._unweighted(sentence).parsed
 
     def count(self, sentence: Given) -> int:
-        """Its derivations, exactly. Probabilities and head words play no part."""
+        """Its derivations, exactly. Head words play no part."""
         return self._unweighted(sentence).count()
 
     def parses(self, sentence: Given) -> Iterator[tuple[float, Tree]]:
@@ -71,10 +77,12 @@ class Grammar:
                     nodes += [Node(label, start, end) for label in shown(state)]
                 else:
                     tags[start] = "".join(shown(state))
-            tree = Tree(tokens, tuple(tags), tuple(nodes))
+            tree = Tree(
+                tokens, tuple(tags), tuple(nodes), typed=sentence if isinstance(sentence, str) else ""
+            )
             # Where phrases are built a child at a time, two choices of head give one tree.
             if tree not in seen:
-                seen.update([tree] * self.rules.estimated)
+                seen.update([tree] * self._has_parts)
                 yield log_weight, tree
 
     def log_probability(self, sentence: Given) -> float:
@@ -108,7 +116,7 @@ class Grammar:
         return self.words(tokens)
 
     def _unweighted(self, sentence: Given) -> Chart:
-        return Chart(self.form, self.form.seeds(self._checked(sentence)), self._ones, best=True)
+        return Chart(self.form, self.form.seeds(self._checked(sentence)), self._ones, best=False)
 
     def _weighted(self, sentence: Given, best: bool) -> Chart:
         known, form, lexical = self._checked(sentence), self.form, bool(self.rules.events)
@@ -120,7 +128,11 @@ class Grammar:
 
     @cached_property
     def _ones(self) -> np.ndarray:
-        return np.ones_like(self.form.weights)
+        return np.sign(self.form.weights)
+
+    @cached_property
+    def _has_parts(self) -> bool:
+        return self.rules.estimated and any(names.is_part(rule.left) for rule in self.rules.weights)
 
     @cached_property
     def _lexicalised(self) -> Lexicalised:

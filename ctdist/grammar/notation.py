@@ -1,6 +1,7 @@
 """Rules, and nltk's text format for them."""
 
 import json
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ import numpy as np
 from ctdist import folders
 from ctdist.corpus import files
 from ctdist.errors import InputError
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 
@@ -27,6 +30,7 @@ _RIGHT = re.compile(
     re.VERBOSE,
 )
 _TOLERANCE = 0.01
+_MOST_WARNINGS = 5
 
 
 class Word(NamedTuple):
@@ -122,6 +126,8 @@ def read(path: str, encoding: str = "utf-8") -> Rules:
         raise InputError(f"{source}: has no rules")
     rules = Rules(start or next(iter(weights)).left, weights, probabilistic, estimated, events, source, lines)
     _check_totals(rules)
+    if not estimated:
+        _warn_of_useless(rules)
     return rules
 
 
@@ -142,6 +148,19 @@ def _check_totals(rules: Rules) -> None:
     for rule, line in rules.lines.items():
         if rules.probabilistic and abs((total := totals[rule.left]) - 1) > _TOLERANCE:
             raise InputError(f"{rules.source}:{line}: {rule.left}'s probabilities sum to {total:g}, not 1")
+
+
+def _warn_of_useless(rules: Rules) -> None:
+    """nltk allows these, and they are nearly always slips."""
+    lefts, faults = {rule.left for rule in rules.weights}, {}
+    for rule, line in rules.lines.items():
+        for symbol in rule.right:
+            if isinstance(symbol, str) and symbol not in lefts:
+                faults[f"no rule rewrites {symbol}; a word needs quotes"] = line
+            elif isinstance(symbol, Word) and symbol.text.split() != [symbol.text]:
+                faults[f"{symbol} holds a space, and no token does; quote each word alone"] = line
+    for fault, line in list(faults.items())[:_MOST_WARNINGS]:
+        log.warning("%s:%d: %s", rules.source, line, fault)
 
 
 def write(rules: Rules, path: Path) -> None:

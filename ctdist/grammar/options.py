@@ -34,7 +34,7 @@ class ScoreOptions(CountOptions):
 
 @dataclass(kw_only=True)
 class MarginalsOptions(CountOptions):
-    """Print the probability of each labelled span, as JSON Lines."""
+    """Print the marginal of each labelled span, as JSON Lines."""
 
     least: float = option(0.001, "leave out spans that are less likely", least=0)
 

@@ -51,6 +51,8 @@ def from_actions(actions: Sequence[str], words: Sequence[str], tags: Sequence[st
     if shifted != len(words) or len(tags) not in (0, shifted):
         given = f"{len(words)} words" + f" and {len(tags)} tags" * bool(tags)
         raise InputError(f"the actions shift {shifted} words, but there are {given}")
+    if not set("()").isdisjoint("".join(tags)):
+        raise InputError("a tag holds a round bracket")
     return Tree(tuple(words), tuple(tags or [""] * shifted), tuple(nodes))
 
 

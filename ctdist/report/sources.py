@@ -54,7 +54,7 @@ def _stages(held: dict[str, Any]) -> list[Stage]:
     return [Stage({"realfake": REALFAKE, "refine": REFINE, "distill": STUDENT}[held["command"]], place=".")]
 
 
-def _gold(held: dict[str, Any], options: ReportOptions) -> list[str]:
+def _gold(out: Path, held: dict[str, Any], options: ReportOptions) -> list[str]:
     own = held["fingerprints"].get("gold")
     if options.gold or not own:
         return options.gold
@@ -63,14 +63,17 @@ def _gold(held: dict[str, Any], options: ReportOptions) -> list[str]:
     try:
         files.expand(held["gold"])
     except InputError as error:
-        log.warning("The run's gold is not where it was (%s); name it with --gold", error)
+        fault = f"the run's gold is not where it was ({error}); name it with --gold"
+        if (out / "report.json").exists():
+            raise InputError(f"{fault}, or remove report.json for a report without scores") from None
+        log.warning("%s: %s", out, fault)
         return []
     return held["gold"]
 
 
 def _source(out: Path, restart: int, options: ReportOptions) -> Source:
     held = runs.read(out)
-    gold = _gold(held, options)
+    gold = _gold(out, held, options)
     digest = files.fingerprint(gold)
     own = digest == held["fingerprints"].get("gold")
     scoring = ScoringOptions(**held.get("evaluate", {}))
