@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Collection, Sequence
 from dataclasses import fields
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import jsonargparse
 import yaml
@@ -11,8 +11,6 @@ import yaml
 from ctdist import folders
 from ctdist.errors import InputError
 from ctdist.options import ExplainOptions, Options, RunOptions, flag
-
-Chosen = TypeVar("Chosen", bound=Options)
 
 _REQUIRED = {
     "shard": {"paths", "out"},
@@ -127,7 +125,7 @@ def read_recipe(name: str) -> dict[str, Any]:
     return values
 
 
-def parse_options(command: str, kind: type[Chosen], arguments: Sequence[str]) -> Chosen:
+def parse_options[Chosen: Options](command: str, kind: type[Chosen], arguments: Sequence[str]) -> Chosen:
     """The command line overrides the recipe, which overrides the defaults."""
     parser = _parser(command, kind)
     values = parser.parse_args(list(arguments)).as_dict()

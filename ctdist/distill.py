@@ -53,7 +53,7 @@ def main(options: DistillOptions) -> None:
         sample = examples(encoder, treebank, order.epoch(0)[:_SENTENCES_TO_STANDARDIZE].tolist(), 0.0)
         head.standardize(sample.readings)
 
-        def work(steps: range, _: Weights) -> Generator[TreeLoss, None, None]:
+        def work(steps: range, _: Weights) -> Generator[TreeLoss]:
             for step in steps:
                 rows = order.rows_of(step)[ranks.index :: ranks.size]
                 yield examples(encoder, treebank, rows, 1 / order.size(step))

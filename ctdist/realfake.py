@@ -156,7 +156,7 @@ def main(options: RealFakeOptions) -> None:
         workers = machine.loader_workers if options.workers is None else options.workers
         idle = Examples([judge.vocabulary.encode(["idle"])], [True], 0.0)
 
-        def work(steps: range, weights: Weights) -> Generator[Examples, None, None]:
+        def work(steps: range, weights: Weights) -> Generator[Examples]:
             with closing(signals.load(dataset, steps, workers)) as batches:
                 for step, examples in zip(steps, batches, strict=True):
                     if watch:

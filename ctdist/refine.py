@@ -108,7 +108,7 @@ def main(options: RefineOptions) -> None:
         # Made before a checkpoint's weights replace the starting judge's.
         health = Health(lambda: Charting(scorer, probe, signals.check, ranks, rules), options.health_every)
 
-        def work(steps: range, weights: Weights) -> Generator[SpanLoss, None, None]:
+        def work(steps: range, weights: Weights) -> Generator[SpanLoss]:
             for step in steps:
                 scorer.load(weights())
                 health.check(step, last=step == steps[-1])

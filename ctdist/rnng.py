@@ -55,7 +55,7 @@ def _train(
         hands = ranks.each(lambda: language.estimate(held, options.samples, options.seed))
         return perplexity(score for hand in hands for score in hand)
 
-    def work(steps: range, _: Weights) -> Generator[Loss, None, None]:
+    def work(steps: range, _: Weights) -> Generator[Loss]:
         for step in steps:
             yield stage.loss(
                 reader, step, order.rows_of(step)[ranks.index :: ranks.size], 1 / order.size(step)

@@ -20,6 +20,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Two workers share the cores, so their idle threads must not spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     # Other tests compare bit for bit, with references that they compute on the processor.
     if not config.getoption("--gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"

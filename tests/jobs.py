@@ -44,7 +44,6 @@ _context.set_forkserver_preload(
 def _rank(arguments, environment, folder, rank, prepare):
     os.setsid()
     os.environ.update(environment)
-    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn", force=True)
     for descriptor, name in ((1, "out"), (2, "log")):
         os.dup2(os.open(Path(folder, name), os.O_WRONLY | os.O_APPEND), descriptor)
     torch.set_num_threads(1)

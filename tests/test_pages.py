@@ -21,8 +21,10 @@ def browser():
 
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for argument in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1200,900"):
-        options.add_argument(argument)
+    flags = "headless window-size=1200,900 disable-dev-shm-usage disable-background-networking no-first-run"
+    flags += " disable-component-update disable-sync disable-quic" + " no-sandbox" * (os.geteuid() == 0)
+    for flag in flags.split():
+        options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver

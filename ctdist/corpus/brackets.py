@@ -6,13 +6,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ctdist.corpus import files
 from ctdist.errors import InputError
 from ctdist.trees import Tree, read_trees
-
-T = TypeVar("T")
 
 _WRAPPERS = {"TOP", "ROOT", ""}
 
@@ -37,7 +35,7 @@ def stream_trees(paths: Sequence[str], encoding: str = "utf-8") -> Iterator[Loca
         raise InputError(f"{', '.join(map(files.display, paths))}: no trees")
 
 
-def side_by_side(
+def side_by_side[T](
     paths: Sequence[str], streams: Sequence[Iterator[T]], where: Callable[[T], str]
 ) -> Iterator[tuple[T, ...]]:
     """What each path's stream has for each sentence."""

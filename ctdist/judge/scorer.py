@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,7 +21,6 @@ from ctdist.judge.packed import Kernels, Step, block_of, side_by_side
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # Few enough that a GPU still has passes queued while the next are built.
 _TOKENS_SORTED_TOGETHER = 1 << 18
@@ -85,12 +83,12 @@ class Scorer:
         """As `log_odds`, from tokens as they were typed. Punctuation alone is read as it stands."""
         return self.log_odds(normalize(tokens).words or list(map(spell, tokens)) for tokens in sentences)
 
-    def passes(
+    def passes[T](
         self, sequences: list[list[int]], finish: Callable[[list[int], Tensor], T]
-    ) -> Generator[tuple[list[int], T], None, None]:
+    ) -> Generator[tuple[list[int], T]]:
         """Each pass's indices, and what `finish` makes of them and the network's output."""
 
-        def run(group: list[int]) -> tuple[list[int], T]:
+        def run[T](group: list[int]) -> tuple[list[int], T]:
             return group, finish(group, self._score([sequences[i] for i in group]))
 
         if sequences:

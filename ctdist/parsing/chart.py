@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from ctdist.parsing import constituency
 from ctdist.parsing.rules import PAPER, Rules
 from ctdist.parsing.units import Units
 from ctdist.trees import Span
-
-T = TypeVar("T")
 
 _BOUNDARIES = frozenset(", ; : --".split())
 
@@ -85,14 +83,14 @@ class Team(Protocol):
     index: int
     size: int
 
-    def each(self, action: Callable[[], T]) -> list[T]:
+    def each[T](self, action: Callable[[], T]) -> list[T]:
         """Every member's result, in order."""
 
 
 class _Alone:
     index, size = 0, 1
 
-    def each(self, action: Callable[[], T]) -> list[T]:
+    def each[T](self, action: Callable[[], T]) -> list[T]:
         return [action()]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from ctdist.judge.batch import send
 from ctdist.judge.dropout import dropout
 from ctdist.judge.scorer import Scorer
 from ctdist.parsing.units import Units
-
-T = TypeVar("T")
 
 _WIDTH = 64
 # Induced trees are noisy, and a head that cannot memorise them learns what they have in common.
@@ -29,13 +27,13 @@ class Reading:
     units: Units
 
 
-def read(
+def read[T](
     encoder: Scorer, sentences: Sequence[list[str]], finish: Callable[[list[Reading]], Sequence[T]]
 ) -> list[T]:
     """What `finish` makes of each normalised sentence. It gets a pass at a time, on that pass's core."""
     encoded = list(map(encoder.vocabulary.encode_by_word, sentences))
 
-    def pool(group: list[int], states: Tensor) -> Sequence[T]:
+    def pool[T](group: list[int], states: Tensor) -> Sequence[T]:
         sizes = [len(sentences[i]) + 2 for i in group]
         offsets = np.cumsum([0, *sizes])
         owners = np.concatenate([encoded[i][1] + offsets[k] for k, i in enumerate(group)])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -20,8 +20,6 @@ from ctdist.errors import InputError, Stopped
 from ctdist.hardware import Hardware, check_gpu, choose
 from ctdist.options import ComputeOptions
 from ctdist.training import launch
-
-T = TypeVar("T")
 
 # A dead process is noticed at once, but a dead machine only by its silence.
 _TIMEOUT = timedelta(minutes=10)
@@ -63,7 +61,7 @@ class Ranks:
         )
         return replace(self, group=group, patient_group=patient, waited=0.0)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value, in order of rank."""
         values = [value] * self.size
         if self.size > 1:
@@ -72,7 +70,7 @@ class Ranks:
             self.waited += time.monotonic() - began
         return values
 
-    def each(self, action: Callable[[], T]) -> list[T]:
+    def each[T](self, action: Callable[[], T]) -> list[T]:
         """Every rank's result. A fault on one is raised on all, so that none is left waiting."""
         result: Any
         try:
@@ -85,13 +83,13 @@ class Ranks:
                 raise found
         return results
 
-    def first(self, action: Callable[[], T]) -> T:
+    def first[T](self, action: Callable[[], T]) -> T:
         """The result of an action that the first rank alone takes."""
         patient = replace(self, group=self.patient_group)
         results: list[Any] = patient.each(lambda: action() if self.index == 0 else None)
         return results[0]
 
-    def stream(self, items: Iterable[T]) -> Iterator[T]:
+    def stream[T](self, items: Iterable[T]) -> Iterator[T]:
         """The first rank's items, on every rank."""
         remaining = iter(items)
         while chunk := self.first(lambda: list(islice(remaining, _STREAM_CHUNK if self.size > 1 else 1))):

@@ -1,15 +1,14 @@
 """Requests to stop. Training notes them, and stops where it can save."""
 
 import signal
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
 from ctdist.errors import Stopped
-
-T = TypeVar("T")
 
 _REQUESTS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
@@ -47,9 +46,18 @@ def _ignore(_: int) -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def load(dataset: Dataset[T], steps: range, workers: int) -> Generator[T, None, None]:
+def load[T](dataset: Dataset[T], steps: range, workers: int) -> Generator[T]:
     """The steps' items, from workers that outlast a signal to the whole job: their death would end it."""
-    loader = DataLoader(dataset, batch_size=None, sampler=steps, num_workers=workers, worker_init_fn=_ignore)
+    # A fork server's workers would each import torch, and be sent a copy of the dataset.
+    context = "fork" if workers and sys.platform == "linux" else None
+    loader = DataLoader(
+        dataset,
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        worker_init_fn=_ignore,
+        multiprocessing_context=context,
+    )
     items: Any = iter(loader)
     try:
         yield from items

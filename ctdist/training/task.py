@@ -38,7 +38,7 @@ class Replayable(Loss, Protocol):
     def of(model: nn.Module, *tensors: Tensor) -> Tensor: ...
 
 
-Work = Callable[[range, Weights], Generator[Loss, None, None]]
+Work = Callable[[range, Weights], Generator[Loss]]
 
 
 @dataclass(frozen=True)
