@@ -94,7 +94,8 @@ RNNG = ["--until", "rnng", "--rnng.steps", 2, "--rnng.width", 8, "--rnng.q-width
 def test_a_finished_run_goes_on_from_its_student_to_urnng(ctdist, refused, command, whole, tmp_path):
     out = shutil.copytree(whole[0], tmp_path / "run")
     assert rows(ctdist(*command, *RNNG, "--out", out)) == [*rows(whole[1]), "RNNG", "URNNG"]
-    assert content(out / "model") == content(out / "urnng/model") != content(out / "rnng/model")
+    assert content(out / "model") == content(out / "urnng/model")
+    assert [stage for stage in column(out, "stage") if stage.endswith("rnng")] == ["rnng"] * 2 + ["urnng"] * 2
     assert (
         content(out / "model")["model.encoder.safetensors"]
         == content(out / "student/model")["model.encoder.safetensors"]

@@ -128,13 +128,15 @@ def test_the_command_writes_the_same_report_without_parsing_again(ctdist, run, t
     assert (copy / "report.html").read_bytes() == (run / "report.html").read_bytes()
 
 
-def test_other_gold_gets_its_own_trees_and_lost_gold_leaves_the_rest(ctdist, run, tmp_path):
+def test_other_gold_gets_its_own_trees_and_lost_gold_leaves_the_rest(ctdist, refused, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     (tmp_path / "gold").write_text(GOLD)
     ctdist("report", copy, "--gold", tmp_path / "gold", "--spans", 0)
     assert {row["sentences"] for row in figures(copy)["parsers"]} == {2}
     config = copy / "config.yaml"
     config.write_text(config.read_text().replace("gold.mrg", "gone.mrg"))
+    assert "name it with --gold" in refused("report", copy) and figures(copy)["gold"]
+    (copy / "report.json").unlink()
     ctdist("report", copy)
     assert "name it with --gold" in ctdist.log
     report = figures(copy)

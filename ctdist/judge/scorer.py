@@ -88,7 +88,7 @@ class Scorer:
     ) -> Generator[tuple[list[int], T]]:
         """Each pass's indices, and what `finish` makes of them and the network's output."""
 
-        def run[T](group: list[int]) -> tuple[list[int], T]:
+        def run(group: list[int]) -> tuple[list[int], T]:
             return group, finish(group, self._score([sequences[i] for i in group]))
 
         if sequences:

@@ -33,7 +33,7 @@ def read[T](
     """What `finish` makes of each normalised sentence. It gets a pass at a time, on that pass's core."""
     encoded = list(map(encoder.vocabulary.encode_by_word, sentences))
 
-    def pool[T](group: list[int], states: Tensor) -> Sequence[T]:
+    def pool(group: list[int], states: Tensor) -> Sequence[T]:
         sizes = [len(sentences[i]) + 2 for i in group]
         offsets = np.cumsum([0, *sizes])
         owners = np.concatenate([encoded[i][1] + offsets[k] for k, i in enumerate(group)])
