@@ -1,5 +1,6 @@
 """This process's place on its machine."""
 
+import atexit
 import gc
 import os
 import threading
@@ -33,3 +34,5 @@ def lasting() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        # Triton's bindings print a page of leaks if their objects outlive the interpreter.
+        atexit.register(gc.unfreeze)
