@@ -18,7 +18,7 @@ from ctdist.grammar.estimate import estimate as relative_frequencies
 from ctdist.grammar.model import MAX_WORDS, Grammar
 from ctdist.options import flag
 from ctdist.processes import lasting
-from ctdist.trees import PHRASE, WORD, Node, Tree, read_trees
+from ctdist.trees import PHRASE, WORD, Node, Tree, category, read_trees
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +135,7 @@ def estimate(options: settings.EstimateOptions) -> None:
 
 
 def _labels(tree: Tree) -> set[str]:
-    return {node.label for node in tree.nodes}
+    return {category(node.label) for node in tree.nodes}
 
 
 def reestimate(options: settings.ReestimateOptions) -> None:

@@ -18,7 +18,7 @@ from ctdist.corpus.normalize import normalize
 from ctdist.options import InputOptions
 from ctdist.parsing.chart import cost
 
-LINE = "{:10}{:>6}  {:14}{:>10} {:10}{:>10}{:>11}{:>7}{:>6}{:>7}"
+LINE = "{:10}{:>6}  {:14}{:>10} {:10}{:>10}{:>11}{:>9}{:>6}{:>7}"
 HEADER = LINE.format("row", "words", "side", "count", "", "seconds", "a second", "ratio", "GiB", "share")
 
 
