@@ -78,7 +78,9 @@ def test_refine_with_no_arguments_trains_its_judge_first(ctdist, tmp_path, model
 def test_parse_answers_each_line_of_standard_input(model):
     lines = '\ufeff“Don’t go,” Ann said (twice).\r\n\r\nYes\r\n?!\r\n<s> S&P "rose"'
     command = [sys.executable, "-m", "ctdist", "parse", "--model", model]
-    assert leaves(subprocess.check_output(command, input=lines.encode()).decode()) == [
+    done = subprocess.run(command, input=lines.encode(), capture_output=True, check=True)
+    assert done.stderr.splitlines()[-1].startswith(b"Computing on")
+    assert leaves(done.stdout.decode()) == [
         "“ Do n’t go , ” Ann said -LRB- twice -RRB- .".split(),
         ["Yes"],
         ["?", "!"],
