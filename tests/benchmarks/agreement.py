@@ -52,7 +52,8 @@ def parse(charts, gold, vocabulary, bonus, exact):
     for chart, sentence in zip(charts, gold, strict=True):
         replay, words = Replay(chart, vocabulary), list(sentence.tree.words)
         (spans,) = find_trees(Charting(replay, [chart.words]), bonus, exact)
-        found.append(protocol.predicted_spans(restore(Sentence(words), normalize(words), spans), sentence))
+        tree = restore(Sentence(words), normalize(words), dict.fromkeys(spans))
+        found.append(protocol.predicted_spans(tree, sentence))
         tokens += replay.tokens
     return found, tokens
 
