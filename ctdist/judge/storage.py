@@ -65,6 +65,8 @@ def _from_hub(name: str) -> Path:
     wanted: dict[str, Any] = {
         "allow_patterns": [f"*{suffix}" for suffix in _SUFFIXES],
         "ignore_patterns": "*/*",
+        # One connection, as transformers uses: with a very long HF_HUB_ETAG_TIMEOUT, opening more fails.
+        "max_workers": 1,
     }
     with suppress(OSError):
         cached = Path(snapshot_download(name, local_files_only=True, **wanted))
