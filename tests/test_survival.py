@@ -202,6 +202,25 @@ def test_a_newer_format_is_refused_and_not_called_damaged(refused, stopped, comm
     assert saved_steps(stopped) == [8, 10]
 
 
+def connect_slowly(rank):
+    """The second rank still needs the first one's store after the first has connected."""
+    new_group = torch.distributed.new_group
+
+    def slowly(**settings):
+        group = new_group(**settings)
+        time.sleep(rank)
+        torch.distributed.distributed_c10d._get_default_store().add("connected", 1)
+        return group
+
+    torch.distributed.new_group = slowly
+
+
+def test_a_fault_at_the_start_is_named_by_a_rank_that_connects_late(start, text):
+    job = Job("parse", "--model", start, text, "--device", "mps", ranks=2, prepare=connect_slowly)
+    assert job.statuses() == [2, 2], job.log
+    assert job.log.count("is for one process") == 2
+
+
 def limit_files(rank):
     """The kernel refuses the second rank's shard, as a full disk would."""
     if rank == 1:

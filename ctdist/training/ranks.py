@@ -59,7 +59,10 @@ class Ranks:
             dist.new_group(backend="gloo", timeout=timeout) if self.size > 1 else None
             for timeout in (_TIMEOUT, _PATIENCE)
         )
-        return replace(self, group=group, patient_group=patient, waited=0.0)
+        ranks = replace(self, group=group, patient_group=patient)
+        # The first rank hosts the rendezvous, so it must not leave before the rest have connected.
+        ranks.gather(None)
+        return replace(ranks, waited=0.0)
 
     def gather[T](self, value: T) -> list[T]:
         """Every rank's value, in order of rank."""
