@@ -358,8 +358,8 @@ class TeachingOptions(Options):
 @dataclass(kw_only=True)
 class LabellingOptions(Options):
     teacher: Literal["student", "judge"] = option("student", "whose trees the RNNG learns from")
-    text: list[str] = option([], "the text that it parses for the RNNG (default: that of --sentences)")
-    validation: list[str] = option([], "text to choose the RNNG's weights by (default: 3%% held out)")
+    text: list[str] = option([], "the text that it parses for the RNNG (default: --sentences)", free=True)
+    validation: list[str] = option([], "text to choose the RNNG by (default: 3%% held out)", free=True)
     limit: int = option(100_000, "the most sentences of that text", least=1)
 
 

@@ -104,6 +104,17 @@ def test_a_finished_run_goes_on_from_its_student_to_urnng(ctdist, refused, comma
     assert "rnng.steps was 2, not 3" in refused(*command, *RNNG, "--rnng.steps", 3, "--out", out)
 
 
+@pytest.mark.parametrize("option", ["label.text", "label.validation"])
+def test_the_rnngs_text_may_move_but_not_change(ctdist, refused, command, whole, text, tmp_path, option):
+    arguments = [*command, *RNNG, "--out", shutil.copytree(whole[0], tmp_path / "run")]
+    given = shutil.copy(text, tmp_path / "given.txt")
+    report = ctdist(*arguments, f"--{option}", given)
+    assert ctdist(*arguments, f"--{option}", text) == report
+    given.write_text("The text is now another .\n")
+    assert f"other {option} data" in refused(*arguments, f"--{option}", given)
+    assert f"other {option} data" in refused(*arguments)
+
+
 def test_each_judge_and_their_vote_teach_an_rnng(ctdist, command, text, tmp_path):
     judges = ["--label.teacher", "judge", "--label.text", SAMPLE_TREES, "--rnng.max-words", 9]
     judges += ["--label.validation", text]

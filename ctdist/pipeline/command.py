@@ -79,6 +79,8 @@ def main(options: RunOptions) -> None:
         raise InputError("--model and --until realfake leave nothing to train")
     ranks = join()
     inputs = {"corpus": options.corpus, "sentences": options.sentences, "gold": options.gold}
+    if options.until == "rnng":
+        inputs |= {"label.text": options.label.text, "label.validation": options.label.validation}
     start = (
         storage.find_model(options.model)
         if options.model

@@ -38,7 +38,8 @@ def claim(
 ) -> Iterator[None]:
     """Holds `out` for the run that these options, inputs and starting model's fingerprint define.
 
-    Each `later` section of the options may still change until the folder given for it exists.
+    Each `later` section of the options, and each input named `section.x`, may still change until the
+    folder given for that section exists.
     """
     with ExitStack() as stack:
         ranks.first(lambda: stack.enter_context(_hold(out, command, options, inputs, model, later or {})))
@@ -71,6 +72,9 @@ def _hold(
             else:
                 held = read(out)
                 unbegun = {key: settings(options)[key] for key in later if not (out / later[key]).exists()}
+                unbegun["fingerprints"] = held["fingerprints"] | {
+                    name: digest for name, digest in fingerprints.items() if name.partition(".")[0] in unbegun
+                }
                 _compare(out, held | unbegun, header, options)
                 if held | unbegun != held:
                     write_text(out / CONFIG, yaml.safe_dump(held | unbegun, sort_keys=False))
