@@ -72,12 +72,13 @@ def _hold(
             else:
                 held = read(out)
                 unbegun = {key: settings(options)[key] for key in later if not (out / later[key]).exists()}
-                unbegun["fingerprints"] = held["fingerprints"] | {
+                unread = {
                     name: digest for name, digest in fingerprints.items() if name.partition(".")[0] in unbegun
                 }
-                _compare(out, held | unbegun, header, options)
-                if held | unbegun != held:
-                    write_text(out / CONFIG, yaml.safe_dump(held | unbegun, sort_keys=False))
+                updated = held | unbegun | {"fingerprints": held["fingerprints"] | unread}
+                _compare(out, updated, header, options)
+                if updated != held:
+                    write_text(out / CONFIG, yaml.safe_dump(updated, sort_keys=False))
             for leftover in list(out.glob(f"**/{PARTIAL}*")):
                 remove(leftover)
             yield
